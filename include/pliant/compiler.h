@@ -1,0 +1,58 @@
+// Pliant's compiler. To run what it makes, see <pliant/runtime.h>.
+//
+// Every function may be called from any thread, and none prints, exits or aborts.
+#ifndef PLIANT_COMPILER_H
+#define PLIANT_COMPILER_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+// Start from PLIANT_COMPILE_OPTIONS_INIT. A null field has its default, and a list ends with a null.
+typedef struct {
+    size_t struct_size;
+    const char *target;         // "cpu", the default
+    const char *const *cpus;    // one variant of the code for each; by default, this machine's
+    const char *const *dims;    // ranges of dimensions: "batch=1..64", "seq=..512", "width=8"
+    const char *const *outputs; // the tensors to return, in place of the model's own outputs
+    const char *precision;      // "fp32", the default
+    const char *emit;           // "graph", "loops" or "source": stop there, and give that text
+} pliant_compile_options;
+
+#define PLIANT_COMPILE_OPTIONS_INIT                                                                          \
+    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL }
+
+// Bytes, or an error. The caller frees it. A null result means that memory ran out, and every function
+// below takes it as that error.
+typedef struct pliant_result pliant_result;
+
+// Compiles the model in a file, whose format is told from its contents. `options` may be null.
+pliant_result *pliant_compile_file(const char *path, const pliant_compile_options *options);
+// The same for a model in memory, which is only read during the call. It cannot refer to other files.
+pliant_result *pliant_compile_memory(const void *model, size_t size, const pliant_compile_options *options);
+
+// The text "proved", "refuted" or "unknown". `facts` ends with a null, and may be null.
+pliant_result *pliant_prove(const char *claim, const char *const *facts);
+// The text of the simplest expression found that equals `expression` wherever the facts hold.
+pliant_result *pliant_simplify(const char *expression, const char *const *facts);
+
+// Why the call failed; null if it did not. The text belongs to the result.
+const char *pliant_result_error(const pliant_result *result);
+// Whether the failure lies in the options, and not in the model.
+int pliant_result_is_misuse(const pliant_result *result);
+// The bytes of a .pliant file, aligned to a page, or text with a zero after it. They belong to the result.
+const void *pliant_result_data(const pliant_result *result);
+size_t pliant_result_size(const pliant_result *result);
+void pliant_result_free(pliant_result *result);
+
+// Writes bytes to a file, which after a failure is as it was. The result holds no bytes.
+pliant_result *pliant_save(const void *data, size_t size, const char *path);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

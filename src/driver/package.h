@@ -1,0 +1,38 @@
+// Everything that goes into a .pliant file, and the writing of it.
+#pragma once
+
+#include "base/file.h"
+#include "ir/graph.h"
+
+// The instruction sets that code is built for. Files store these numbers.
+typedef enum { ISA_X86_64 = 1, ISA_X86_64_V3 = 2, ISA_X86_64_V4 = 3, ISA_AARCH64 = 4 } Isa;
+
+typedef struct {
+    Isa isa;
+    Bytes library; // an ELF shared object that exports PLIANT_ENTRY_NAME
+} CodeVariant;
+
+typedef struct {
+    int64_t offset; // from the start of the weights
+    Bytes bytes;
+} Weight;
+
+// A check's place in the model, and its message, in which {} stands for each value; or a step's, and its
+// kernel.
+typedef struct {
+    const char *origin, *text;
+} Note;
+typedef Vec(Note) Notes;
+
+typedef struct {
+    Graph *graph; // for the signature: its dimensions, inputs and outputs
+    Vec(CodeVariant) code;
+    Vec(Weight) weights;
+    int64_t weight_bytes;
+    Notes checks, steps;
+    const char *report; // what `pliant show` prints below the signature
+} Package;
+
+// The file's bytes, aligned to a page. They outlive the job: release them with package_free.
+Bytes package_write(const Package *package);
+void package_free(Bytes file);

@@ -1,0 +1,198 @@
+// The graph. A value is a dense row-major tensor, defined element by element in index notation:
+//
+//     y[i0 < m, i1 < n] = gelu(sum(r0 < k: x[i0, r0] * w[r0, i1]) + bias[i1])
+//
+// The right side is a Scalar. Values and scalars are immutable and interned; a pass builds new ones.
+// Every scalar is total, and every load that is reached is in range. What can go wrong is a check of its own.
+#pragma once
+
+#include "arith/arith.h"
+#include "ir/function.h"
+
+enum { MAX_RANK = 16 };
+// Past this, a size or a tensor's bytes are refused at run time, and a size read from a tensor saturates.
+#define MAX_SIZE ((int64_t)1 << 46)
+
+// The sizes of a tensor's axes, or one position in it.
+typedef struct {
+    int rank;
+    const Expr *at[MAX_RANK];
+} Shape;
+
+typedef struct Value Value;
+typedef struct Scalar Scalar;
+typedef Vec(Value *) Values;
+typedef Vec(const Scalar *) Scalars;
+
+typedef enum {
+    SCALAR_CONSTANT, // number
+    SCALAR_INDEX,    // index, as an i64, or as a bool if it is a condition; never constant
+    SCALAR_LOAD,     // source[args...], with i64 arguments
+    SCALAR_APPLY,    // function(args...)
+    SCALAR_CAST,     // args[0], converted
+    SCALAR_SELECT,   // args[0] ? args[1] : args[2]. An index condition is a guard: only one side is reached
+    SCALAR_REDUCE,   // args[0], combined by `function` over the reduction axes
+    SCALAR_ATTEND,   // the sum of args[1] over one reduction axis, weighted by the softmax of args[0]
+} ScalarKind;
+
+struct Scalar {
+    ScalarKind kind;
+    Type type;
+    Function function;
+    int count;
+    const Scalar *const *args;
+    Number number;
+    const Expr *index;
+    Value *source;
+    const Shape *extents; // of the reduction axes r<first_axis>, r<first_axis + 1>, ...
+    int first_axis;       // 0, except for the dot product inside an attention's score
+    bool drops_nan;       // attention weights that are NaN, as in a fully masked row, count as 0
+    bool reduces;         // it or something inside it is a reduction
+    int weight;           // its size written out as a tree, saturating
+    uint64_t hash;
+};
+
+// A value's scalars are written in the axes i0, i1, ..., which range over its domain.
+typedef enum {
+    OP_INPUT,
+    OP_CONSTANT, // data
+    OP_COMPUTE,  // y[i] = body(i)
+    OP_SCAN,     // y[..., i] = body(..., 0) to body(..., i), combined by `combine` along `axis`
+    OP_SORT,     // the first positions of body(i) along the last axis, in stable order; NaN is greatest
+    OP_SCATTER,  // `base`; then for each i in order, if extra[0](i): y[extra[1...](i)] combine= body(i)
+    OP_SIZE,     // binds the variable `size` to the i64 body. It has no elements
+    OP_CHECK,    // the run fails with `message` unless body(i) holds for each i. It has no elements
+} Op;
+
+// Where in the model a value came from, for messages.
+typedef struct {
+    const char *name, *op;
+} Origin;
+
+struct Value {
+    Op op;
+    Type type;
+    Shape shape;
+    Shape domain; // the shape, except for a sort, a scatter and a check
+    const Scalar *body;
+    Scalars extra;       // scatter: see above. Check: the i64 for each {} in the message
+    Value *base;         // scatter
+    Function combine;    // scan and scatter. A scatter with FN_NONE overwrites
+    int axis;            // scan
+    bool descending;     // sort
+    const void *data;    // constant; it need not be aligned
+    const Expr *size;    // size
+    const Expr *known;   // size: a condition that holds by construction
+    const char *message; // check; the compiler's own words, never a model's
+    const Origin *origin;
+    uint64_t hash;
+};
+
+typedef struct {
+    const char *name;
+    Value *value;
+} Port;
+typedef Vec(Port) Ports;
+
+// A size that the inputs decide. Each axis of an input is a constant or the variable of one of these.
+typedef struct {
+    const char *name; // as the model spells it
+    const Expr *variable;
+    int64_t low, high;
+} Dimension;
+
+typedef struct Graph {
+    Job *job;
+    Arith *arith;
+    Vec(Dimension) dimensions;
+    Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
+    Ports inputs, outputs;
+    Values effects;       // sizes and checks, in order. Each is a fact for all that is built after it
+    const Origin *origin; // given to new values
+    const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
+    FactScope facts;
+    Map scalars, values, variable_names;
+    int bound_sizes;
+} Graph;
+
+Graph *graph_new(Job *job);
+// Says which node the values built from now on, and any failure, belong to. NULL for none.
+void graph_set_origin(Graph *g, const Origin *origin);
+const char *origin_string(Graph *g, const Origin *origin);
+// The variable of the dimension so named, declared on first use.
+const Expr *graph_dimension(Graph *g, const char *name);
+Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
+void graph_output(Graph *g, const char *name, Value *value);
+
+// Shapes.
+
+void shape_append(Graph *g, Shape *shape, const Expr *size);
+Shape shape_of_ints(Graph *g, int rank, const int64_t *sizes);
+bool shape_same(const Shape *x, const Shape *y);
+const Expr *shape_count(Graph *g, const Shape *shape);
+int64_t shape_static_count(const Shape *shape); // saturating; -1 if a size is symbolic
+const char *shape_string(Graph *g, const Shape *shape);
+Shape axes_of(Graph *g, int rank);           // the position (i0, i1, ...)
+Shape reduction_axes_of(Graph *g, int rank); // the position (r0, r1, ...)
+const Expr *flatten(Graph *g, const Shape *position, const Shape *shape);
+Shape unflatten(Graph *g, const Expr *offset, const Shape *shape);
+// Enters a scope of facts in which each of `variables` lies inside its extent.
+FactScope enter_ranges(Graph *g, const Expr *const *variables, const Shape *extents);
+
+// Scalars. The builders fold constants and index arithmetic, and fail on operands of the wrong type.
+
+const Scalar *scalar_constant(Graph *g, Type type, Number number);
+const Scalar *scalar_of(Graph *g, Type type, double value); // converted to `type`
+const Scalar *scalar_index(Graph *g, const Expr *index);
+const Scalar *scalar_condition(Graph *g, const Expr *condition);
+const Scalar *scalar_unary(Graph *g, Function function, const Scalar *x);
+const Scalar *scalar_binary(Graph *g, Function function, const Scalar *x, const Scalar *y);
+const Scalar *scalar_cast(Graph *g, Type type, const Scalar *x);
+const Scalar *scalar_select(Graph *g, const Scalar *condition, const Scalar *yes, const Scalar *no);
+// Reductions do not nest: give the inner one a value of its own. `body` is written in r0, r1, ...
+const Scalar *scalar_reduce(Graph *g, Function combine, Shape extents, const Scalar *body);
+// `score` holds one dot product, a reduction whose first_axis is 1.
+const Scalar *scalar_attend(Graph *g, const Expr *keys, const Scalar *score, const Scalar *value,
+                            bool drops_nan);
+// Any kind of scalar from its fields. A load stays as it is written.
+const Scalar *scalar_build(Graph *g, Scalar fields);
+// Elements of x. Loads look through views and index arithmetic, so those never need memory.
+const Scalar *load(Graph *g, Value *x, Shape position);
+const Scalar *load_at(Graph *g, Value *x, const Scalar *const *position);
+// The expression of an index, or of a constant i64 or bool no larger than MAX_SIZE; otherwise NULL.
+const Expr *scalar_expr(Graph *g, const Scalar *x);
+
+// Values. The builders simplify under the facts so far, and sizes must be known not to be negative.
+
+// Borrows `data`, which must last as long as the job.
+Value *graph_constant(Graph *g, Type type, Shape shape, const void *data);
+Value *graph_compute(Graph *g, Shape shape, const Scalar *body);
+Value *graph_scan(Graph *g, Shape shape, const Scalar *body, int axis, Function combine);
+// `count` positions are kept, and must be known to be at most the last size of the domain.
+Value *graph_sort(Graph *g, Shape domain, const Scalar *key, const Expr *count, bool descending);
+// `position` must lie inside `base` wherever `active` holds.
+Value *graph_scatter(Graph *g, Value *base, Shape domain, const Scalar *active, const Scalar *const *position,
+                     const Scalar *update, Function combine);
+// Any kind of value from its fields.
+Value *graph_build(Graph *g, Value fields);
+
+// Sizes and checks.
+
+// An integer or bool scalar without axes, as a size: symbolic where its contents can be traced, and otherwise
+// a new variable that is read at run time. The caller vouches that it lies between `low` and `high`, if
+// given.
+const Expr *graph_size(Graph *g, const Scalar *x, const Expr *low, const Expr *high);
+// Proves a condition on sizes, or fails if it is refuted, or checks it at run time. It is a fact from then
+// on. In the message, %E shows a const Expr *, %S a const Shape *, %d an int and %s the compiler's own
+// string.
+void ensure(Graph *g, const Expr *condition, const char *message, ...);
+// The same for a bool at each position of `domain`. The message may also show an integer const Scalar * with
+// %V. Other values do not wait for this check, so they must be safe without it.
+void ensure_each(Graph *g, Shape domain, const Scalar *condition, const char *message, ...);
+
+// Whole graphs.
+
+// The values that `value` reads, each once, in order of first use.
+Values value_operands(Graph *g, const Value *value);
+// All that the effects and outputs need, operands first. The order depends on structure alone.
+Values graph_order(Graph *g);

@@ -1,0 +1,34 @@
+// The micro-kernels that generated CPU code calls. They neither allocate nor fail, and any count may be 0.
+// Their data layouts are the same for every vector width, so all CPUs share one copy of the weights.
+#pragma once
+
+#include "scalar.h"
+
+enum {
+    WIDEST_LANES = 16, // f32 lanes of the widest vector; every other width divides it
+    PANEL_WIDTH = 64,  // columns of a full panel
+    TILE_ROWS = 6,     // rows that are multiplied at once
+};
+
+// sums[m * sums_stride + n] = the sum over run and k of
+//     rows[m][run_offsets[run] + k] * panel[(run * run_length + k) * width + n],
+// for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0.
+// `width` is a multiple of WIDEST_LANES, at most PANEL_WIDTH. `panel` and `sums` are aligned to 64 bytes.
+// `upcoming`, unless null, is the next panel of the same size, which is fetched into the cache meanwhile.
+void multiply_panel(const f32 *const *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+                    i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
+                    i64 sums_stride);
+
+// to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.
+// Writes nothing else.
+void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride);
+
+// Replaces the first `length` scores of each row by exp(score - the row's greatest), and sets scales[row] to
+// 1 over their sum. Where the softmax is NaN, the scale is too; with `drops_nan` the row and its scale are
+// then 0. A row of no scores has scale 0. Rows are aligned to 64 bytes, and may be overwritten up to the
+// next 64.
+void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 length, boolean drops_nan, f32 *scales);
+
+// Writes the first `count` positions of keys[0..length), in stable ascending order. Keys are overwritten.
+// `spare` has room for 3 * length items.
+void sort_positions(u64 *keys, i64 length, i64 count, u64 *spare, i64 *positions);

@@ -1,0 +1,39 @@
+// How a model's native code and the runtime call each other. Released files depend on all of it: only append.
+// Generated code includes this file, so it includes nothing.
+#pragma once
+
+typedef __INT64_TYPE__ pliant_i64;
+typedef struct pliant_context pliant_context;
+
+// Does the tasks from `begin` up to `end`. `scratch` is this thread's alone, and aligned to 64 bytes.
+typedef void pliant_kernel(void *const *buffers, const pliant_i64 *sizes, pliant_i64 begin, pliant_i64 end,
+                           void *scratch);
+
+// A service that fails records why in the context, and the code then returns at once.
+typedef struct {
+    pliant_i64 size; // of this table, in bytes
+
+    // Memory for a slot of the workspace, aligned to 64 bytes; what it held is lost. Null only on failure.
+    void *(*reserve)(pliant_context *context, int slot, pliant_i64 bytes);
+    // Where an output of this shape goes. Null only on failure.
+    void *(*output)(pliant_context *context, int output, const pliant_i64 *shape);
+    // Runs the tasks of one step on the threads, and waits. Fewer than `grain` tasks are not worth handing to
+    // another thread. Returns nonzero on failure or cancellation.
+    int (*launch)(pliant_context *context, int step, pliant_kernel *kernel, void *const *buffers,
+                  const pliant_i64 *sizes, pliant_i64 tasks, pliant_i64 grain, pliant_i64 scratch_bytes);
+    // Records that a check failed. `values` fill in the {} of its message.
+    void (*fail)(pliant_context *context, int check, const pliant_i64 *values);
+} pliant_services;
+
+typedef struct {
+    const pliant_services *services;
+    pliant_context *context;
+    const char *weights;          // aligned to a page
+    void *const *inputs;          // dense, row-major and aligned to their elements; never written
+    const pliant_i64 *dimensions; // the signature's free dimensions, already checked against it
+    __UINT64_TYPE__ seed;
+} pliant_call;
+
+// The one symbol that a model's code exports. Returns nonzero if a service failed or a check did.
+#define PLIANT_ENTRY_NAME "pliant_entry"
+typedef int pliant_entry_function(const pliant_call *call);
