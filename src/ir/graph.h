@@ -49,6 +49,7 @@ struct Scalar {
     bool drops_nan;       // attention weights that are NaN, as in a fully masked row, count as 0
     bool reduces;         // it or something inside it is a reduction
     int weight;           // its size written out as a tree, saturating
+    Exprs variables;      // the free ones
     uint64_t hash;
 };
 
@@ -75,17 +76,18 @@ struct Value {
     Shape shape;
     Shape domain; // the shape, except for a sort, a scatter and a check
     const Scalar *body;
-    Scalars extra;       // scatter: see above. Check: the i64 for each {} in the message
-    Value *base;         // scatter
-    Function combine;    // scan and scatter. A scatter with FN_NONE overwrites
-    int axis;            // scan
-    bool descending;     // sort
-    const void *data;    // constant; it need not be aligned
-    const Expr *size;    // size
-    const Expr *known;   // size: a condition that holds by construction
-    const char *message; // check; the compiler's own words, never a model's
+    Scalars extra;           // scatter: see above. Check: the i64 for each {} in the message
+    Value *base;             // scatter
+    Function combine;        // scan and scatter. A scatter with FN_NONE overwrites
+    int axis;                // scan
+    bool descending;         // sort
+    const void *data;        // constant; it need not be aligned
+    const Expr *size;        // size
+    const Expr *known;       // size: a condition that holds by construction
+    const char *message;     // check; the compiler's own words, never a model's
+    bool stored;             // compute: kept in memory for its layout, so loads do not look through it
+    const Scalar **contents; // of a small value: each element that is a constant or an index, or else NULL
     const Origin *origin;
-    uint64_t hash;
 };
 
 typedef struct {
@@ -111,8 +113,7 @@ typedef struct Graph {
     const Origin *origin; // given to new values
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
-    Map scalars, values, variable_names;
-    int bound_sizes;
+    Map scalars, values, variable_names, sizes_read;
 } Graph;
 
 Graph *graph_new(Job *job);
@@ -121,6 +122,8 @@ void graph_set_origin(Graph *g, const Origin *origin);
 const char *origin_string(Graph *g, const Origin *origin);
 // The variable of the dimension so named, declared on first use.
 const Expr *graph_dimension(Graph *g, const char *name);
+// A new variable, named as like `hint` as the text form allows.
+const Expr *graph_variable(Graph *g, const char *hint);
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
 void graph_output(Graph *g, const char *name, Value *value);
 
@@ -196,3 +199,5 @@ void ensure_each(Graph *g, Shape domain, const Scalar *condition, const char *me
 Values value_operands(Graph *g, const Value *value);
 // All that the effects and outputs need, operands first. The order depends on structure alone.
 Values graph_order(Graph *g);
+// Goes back to knowing only the ranges of the dimensions, so that the graph can be built or walked afresh.
+void graph_forget_effects(Graph *g);

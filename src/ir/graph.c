@@ -1,0 +1,81 @@
+// The graph and its signature.
+#include "ir/graph.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { MAX_VARIABLE_NAME = 32 };
+
+Graph *graph_new(Job *job) {
+    Graph *g = keep(job, Graph, {.job = job, .arith = arith_new(job)});
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        g->axes[axis] = graph_variable(g, formatted(g, "i%d", axis));
+        g->reduction_axes[axis] = graph_variable(g, formatted(g, "r%d", axis));
+    }
+    static const char *const words[] = {"min",  "max",  "abs",   "and",  "or",    "not", "if",
+                                        "else", "True", "False", "true", "false", "inf", "nan"};
+    for (int k = 0; k < COUNT_OF(words); k++) graph_variable(g, words[k]);
+    g->facts = facts_enter(g->arith);
+    return g;
+}
+
+const char *origin_string(Graph *g, const Origin *origin) {
+    if (!origin) return "the model";
+    if (!origin->op) return origin->name;
+    return formatted(g, "node '%s' (%s)", origin->name, origin->op);
+}
+
+void graph_set_origin(Graph *g, const Origin *origin) {
+    g->origin = origin;
+    g->job->where = origin ? origin_string(g, origin) : NULL;
+}
+
+const Expr *graph_variable(Graph *g, const char *hint) {
+    Text stem = text_new(g->job);
+    if (!isalpha((unsigned char)hint[0] & 0x7f)) text_printf(&stem, "n");
+    for (const char *c = hint; *c && stem.length < MAX_VARIABLE_NAME; c++)
+        if (*c > 0 && isalnum((unsigned char)*c))
+            text_append(&stem, c, 1);
+        else if (c[1])
+            text_printf(&stem, "_");
+
+    const char *name = text_string(&stem);
+    int *uses = map_get_named(&g->variable_names, name);
+    while (map_get_named(&g->variable_names, name)) name = formatted(g, "%s_%d", stem.bytes, ++*uses);
+    map_put_named(g->job, &g->variable_names, name, keep(g, int, 1));
+    return expr_variable(g->arith, name);
+}
+
+static void assume_range(Graph *g, const Dimension *dimension) {
+    Arith *a = g->arith;
+    assume(a, expr_le(a, expr_int(a, dimension->low), dimension->variable));
+    assume(a, expr_le(a, dimension->variable, expr_int(a, dimension->high)));
+}
+
+void graph_forget_effects(Graph *g) {
+    facts_leave(g->arith, g->facts);
+    g->facts = facts_enter(g->arith);
+    each (dimension, g->dimensions) assume_range(g, dimension);
+    g->effects.count = 0;
+    g->values = g->sizes_read = (Map){0};
+}
+
+const Expr *graph_dimension(Graph *g, const char *name) {
+    each (dimension, g->dimensions)
+        if (!strcmp(dimension->name, name)) return dimension->variable;
+    Dimension dimension = {name, graph_variable(g, name), 0, MAX_SIZE};
+    each (range, g->ranges)
+        if (!strcmp(range->name, name)) dimension.low = range->low, dimension.high = range->high;
+    push(g, &g->dimensions, dimension);
+    assume_range(g, &dimension);
+    return dimension.variable;
+}
+
+Value *graph_input(Graph *g, const char *name, Type type, Shape shape) {
+    each (input, g->inputs) require(g, strcmp(input->name, name), "two inputs are named '%s'", name);
+    Value *value = keep(g, Value, {OP_INPUT, type, shape, shape, .origin = g->origin});
+    push(g, &g->inputs, (Port){name, value});
+    return value;
+}
+
+void graph_output(Graph *g, const char *name, Value *value) { push(g, &g->outputs, (Port){name, value}); }

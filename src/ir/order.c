@@ -1,0 +1,49 @@
+// The order in which values run.
+#include "ir/transform.h"
+
+static void add_operand(Graph *g, Value *operand, Map *seen, Values *operands) {
+    if (map_get(seen, operand)) return;
+    map_put(g->job, seen, operand, operand);
+    push(g, operands, operand);
+}
+
+Values value_operands(Graph *g, const Value *value) {
+    Values operands = {0};
+    Map seen = {0};
+    if (value->base) add_operand(g, value->base, &seen, &operands);
+    Scalars parts = value_parts(g, value);
+    each (part, parts)
+        if ((*part)->source) add_operand(g, (*part)->source, &seen, &operands);
+    return operands;
+}
+
+typedef struct {
+    Value *value;
+    Values operands;
+    int next;
+} Visit;
+
+// Effects come first and keep their order. A value then precedes an effect only if that effect or an earlier
+// one needs it, so it was built before, and cannot rely on the effect's fact.
+Values graph_order(Graph *g) {
+    Values roots = {0}, order = {0};
+    each (effect, g->effects) push(g, &roots, *effect);
+    each (output, g->outputs) push(g, &roots, output->value);
+
+    Map seen = {0};
+    Vec(Visit) stack = {0};
+    push(g, &stack, (Visit){NULL, roots});
+    while (stack.count) {
+        Visit *top = &stack.items[stack.count - 1];
+        if (top->next == top->operands.count) {
+            if (top->value) push(g, &order, top->value);
+            stack.count--;
+            continue;
+        }
+        Value *operand = top->operands.items[top->next++];
+        if (map_get(&seen, operand)) continue;
+        map_put(g->job, &seen, operand, operand);
+        push(g, &stack, (Visit){operand, value_operands(g, operand)});
+    }
+    return order;
+}
