@@ -20,7 +20,7 @@
 
 // each (item, list) { ... }: `item` points at each element. The list must not grow meanwhile.
 #define each(item, list)                                                                                     \
-    for (__typeof__((list).items) item = (list).items; (item) && (item) != (list).items + (list).count;      \
+    for (__typeof__(*(list).items) *item = (list).items; (item) && (item) != (list).items + (list).count;    \
          (item)++)
 
 void *vec_grow(Job *job, void *items, int count, int *capacity, size_t item_size);
