@@ -1,0 +1,54 @@
+#include "ir/type.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/scalar.h"
+
+#define X(NAME, name, kind, bytes) [TYPE_##NAME] = {(kind) == KIND_BOOL ? "bool" : #name, #name, kind, bytes},
+const TypeInfo TYPES[TYPE_COUNT] = {ELEMENT_TYPES(X)};
+#undef X
+
+#define X(NAME, name, kind, bytes)                                                                           \
+    static Number load_##name(const char *address) {                                                         \
+        name x;                                                                                              \
+        memcpy(&x, address, sizeof x);                                                                       \
+        if ((kind) == KIND_FLOAT) return (Number){.real = cast_f64_##name(x)};                               \
+        return (Number){.integer = cast_i64_##name(x)};                                                      \
+    }                                                                                                        \
+    static void store_##name(char *address, TypeKind from, Number number) {                                  \
+        name x = from == KIND_FLOAT    ? cast_##name##_f64(number.real)                                      \
+                 : from == KIND_SIGNED ? cast_##name##_i64(number.integer)                                   \
+                                       : cast_##name##_u64((u64)number.integer);                             \
+        memcpy(address, &x, sizeof x);                                                                       \
+    }
+ELEMENT_TYPES(X)
+#undef X
+
+#define X(NAME, name, kind, bytes) [TYPE_##NAME] = {load_##name, store_##name},
+static const struct {
+    Number (*load)(const char *address);
+    void (*store)(char *address, TypeKind from, Number number); // casts from a number of that kind
+} ACCESS[TYPE_COUNT] = {ELEMENT_TYPES(X)};
+#undef X
+
+Number number_load(Type type, const void *elements, int64_t at) {
+    return ACCESS[type].load((const char *)elements + at * TYPES[type].bytes);
+}
+
+void number_store(Type type, void *elements, int64_t at, Number number) {
+    ACCESS[type].store((char *)elements + at * TYPES[type].bytes, TYPES[type].kind, number);
+}
+
+Number number_cast(Type to, Type from, Number number) {
+    char element[sizeof(Number)];
+    ACCESS[to].store(element, TYPES[from].kind, number);
+    return ACCESS[to].load(element);
+}
+
+Number number_lowest(Type type) {
+    if (type == TYPE_BOOL) return (Number){.integer = 0};
+    return number_cast(type, TYPE_F64, (Number){.real = -INFINITY});
+}
+
+Number number_highest(Type type) { return number_cast(type, TYPE_F64, (Number){.real = INFINITY}); }
