@@ -4,7 +4,7 @@
 // Reshapes that do not cancel make ever larger indices, so past this a view is kept in memory.
 enum { MAX_VIEW_WEIGHT = 300 };
 
-static bool is_transparent(Graph *g, const Value *x) {
+bool is_transparent(Graph *g, const Value *x) {
     if (x->op != OP_COMPUTE || x->stored || x->body->weight > MAX_VIEW_WEIGHT) return false;
     if (x->body->kind == SCALAR_LOAD) return load_position(g, x->body, &(Shape){0});
     return x->body->kind == SCALAR_CONSTANT || x->body->kind == SCALAR_INDEX;

@@ -26,6 +26,8 @@ static inline const Expr *const *bound_axes(const Graph *g, const Scalar *reduct
 bool load_position(Graph *g, const Scalar *load, Shape *position);
 // The flat offset that a load reads, simplified under the facts; NULL if it depends on data.
 const Expr *load_offset(Graph *g, const Scalar *load);
+// Whether loads look through x.
+bool is_transparent(Graph *g, const Value *x);
 bool expr_divides(const Expr *x); // whether a // or a % is in it
 
 // Rebuilds x from its leaves up. The rule sees each part with its operands already replaced.

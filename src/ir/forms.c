@@ -1,0 +1,162 @@
+#include "ir/forms.h"
+
+#include "ir/transform.h"
+
+void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent) {
+    shape_append(g, &axes->variables, variable);
+    shape_append(g, &axes->extents, extent);
+}
+
+bool axes_contain(const Axes *axes, const Expr *variable) {
+    for (int k = 0; k < axes->variables.rank; k++)
+        if (axes->variables.at[k] == variable) return true;
+    return false;
+}
+
+Axes axes_join(Graph *g, Axes first, const Axes *second) {
+    for (int k = 0; k < second->variables.rank; k++)
+        axes_append(g, &first, second->variables.at[k], second->extents.at[k]);
+    return first;
+}
+
+Axes domain_axes(Graph *g, const Value *value) {
+    Axes axes = {0};
+    for (int axis = 0; axis < value->domain.rank; axis++)
+        if (!expr_is(value->domain.at[axis], 1)) axes_append(g, &axes, g->axes[axis], value->domain.at[axis]);
+    return axes;
+}
+
+Axes reduction_axes(Graph *g, const Scalar *reduction) {
+    Axes axes = {0};
+    for (int k = 0; k < reduction->extents->rank; k++)
+        axes_append(g, &axes, bound_axes(g, reduction)[k], reduction->extents->at[k]);
+    return axes;
+}
+
+const Scalar *scalar_at_offset(Graph *g, const Scalar *x, const Axes *axes, const Expr *offset) {
+    Shape position = unflatten(g, offset, &axes->extents);
+    return scalar_substitute(g, x, axes->variables.at, &position);
+}
+
+bool reads_only_constants(Graph *g, const Scalar *x) {
+    Scalars parts = scalar_parts(g, x);
+    bool reads = false;
+    each (part, parts) {
+        if ((*part)->source && (*part)->source->op != OP_CONSTANT) return false;
+        reads |= (*part)->kind == SCALAR_LOAD;
+    }
+    return reads;
+}
+
+Map guarded_parts(Graph *g, const Scalars *parts) {
+    Map guarded = {0};
+    for (int at = parts->count - 1; at >= 0; at--) {
+        const Scalar *part = parts->items[at];
+        if (!scalar_is_guard(part) && !map_get(&guarded, part)) continue;
+        for (int k = 0; k < part->count; k++) map_put(g->job, &guarded, part->args[k], part);
+    }
+    return guarded;
+}
+
+// The one reduction of a compute, if it is reached at every position.
+static const Scalar *unguarded_reduction(Graph *g, const Value *value) {
+    const Scalar *reduction = value->op == OP_COMPUTE ? scalar_reduction(value->body) : NULL;
+    if (!reduction) return NULL;
+    Scalars parts = scalar_parts(g, value->body);
+    Map guarded = guarded_parts(g, &parts);
+    return map_get(&guarded, reduction) ? NULL : reduction;
+}
+
+// Weights make the best right side, as they are packed once. Failing that, it is the side along the last
+// axis.
+static int right_operand(Graph *g, const Scalar *product, const Axes *axes) {
+    bool first = reads_only_constants(g, product->args[0]),
+         second = reads_only_constants(g, product->args[1]);
+    if (first != second) return second;
+    return scalar_mentions(product->args[1], axes->variables.at[axes->variables.rank - 1]);
+}
+
+bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
+    const Scalar *sum = unguarded_reduction(g, value);
+    Axes axes = domain_axes(g, value);
+    if (!sum || sum->function != FN_ADD || sum->type != TYPE_F32 || !scalar_is_call(sum->args[0], FN_MUL) ||
+        !axes.variables.rank)
+        return false;
+    int right = right_operand(g, sum->args[0], &axes);
+    *matmul =
+        (Matmul){sum, sum->args[0]->args[!right], sum->args[0]->args[right], .depth = reduction_axes(g, sum)};
+    for (int k = 0; k < axes.variables.rank; k++) {
+        const Expr *axis = axes.variables.at[k];
+        Axes *role = !scalar_mentions(matmul->right, axis) ? &matmul->rows
+                     : scalar_mentions(matmul->left, axis) ? &matmul->batch
+                                                           : &matmul->columns;
+        axes_append(g, role, axis, axes.extents.at[k]);
+    }
+    // One row cannot repay the packing of a right side that changes.
+    return matmul->columns.variables.rank &&
+           (matmul->rows.variables.rank || reads_only_constants(g, matmul->right));
+}
+
+static bool mentions_any(const Scalar *x, const Axes *axes) {
+    for (int k = 0; k < axes->variables.rank; k++)
+        if (scalar_mentions(x, axes->variables.at[k])) return true;
+    return false;
+}
+
+bool is_convolution(Graph *g, const Matmul *matmul) {
+    Scalars parts = scalar_parts(g, matmul->left);
+    each (part, parts)
+        if ((*part)->index && mentions_any(*part, &matmul->rows) && mentions_any(*part, &matmul->depth))
+            return true;
+    return false;
+}
+
+// The schedules compute the dot product at every key, so its loads must be safe outside any guard around it.
+static bool loads_in_range(Graph *g, const Value *value, const Attention *attention) {
+    FactScope scope = enter_ranges(g, g->axes, &value->domain);
+    enter_ranges(g, g->reduction_axes, &(Shape){2, {attention->keys, attention->depth}});
+    Scalars parts = scalar_parts(g, attention->dot);
+    Map guarded = guarded_parts(g, &parts);
+    bool safe = true;
+    each (part, parts)
+        for (int axis = 0; (*part)->source && !map_get(&guarded, *part) && axis < (*part)->count; axis++) {
+            const Expr *index = scalar_expr(g, (*part)->args[axis]);
+            safe &=
+                index && proves(g->arith, expr_in_range(g->arith, index, (*part)->source->shape.at[axis]));
+        }
+    facts_leave(g->arith, scope);
+    return safe;
+}
+
+bool match_attention(Graph *g, const Value *value, Attention *attention) {
+    const Scalar *attend = unguarded_reduction(g, value);
+    if (!attend || attend->kind != SCALAR_ATTEND) return false;
+    const Scalar *dot = scalar_reduction(attend->args[0]);
+    if (!dot || dot->function != FN_ADD || dot->type != TYPE_F32 || dot->extents->rank != 1) return false;
+
+    const Scalar *first = dot->args[0], *second = scalar_of(g, TYPE_F32, 1);
+    if (scalar_is_call(first, FN_MUL)) second = first->args[1], first = first->args[0];
+    bool swapped = scalar_mentions(first, g->reduction_axes[0]);
+    *attention = (Attention){attend,
+                             attend->args[0],
+                             dot,
+                             swapped ? second : first,
+                             swapped ? first : second,
+                             attend->args[1],
+                             .keys = attend->extents->at[0],
+                             .depth = dot->extents->at[0]};
+    if (scalar_mentions(attention->query, g->reduction_axes[0])) return false;
+
+    Axes axes = domain_axes(g, value);
+    for (int k = 0; k < axes.variables.rank; k++) {
+        const Expr *axis = axes.variables.at[k];
+        bool picks_keys = scalar_mentions(attention->key, axis) || scalar_mentions(attention->value, axis);
+        Axes *role = !picks_keys                               ? &attention->queries
+                     : scalar_mentions(attention->score, axis) ? &attention->batch
+                                                               : &attention->channels;
+        axes_append(g, role, axis, axes.extents.at[k]);
+    }
+    Scalars parts = scalar_parts(g, attention->score);
+    Map guarded = guarded_parts(g, &parts);
+    return !map_get(&guarded, dot) || loads_in_range(g, value, attention);
+}

@@ -1,0 +1,43 @@
+// Matmul, convolution and attention are computes like any other. These functions recognise their forms,
+// for the passes and schedules that treat them specially.
+#pragma once
+
+#include "ir/graph.h"
+
+// Some of a value's axes, in order.
+typedef struct {
+    Shape variables, extents;
+} Axes;
+
+void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent);
+bool axes_contain(const Axes *axes, const Expr *variable);
+Axes axes_join(Graph *g, Axes first, const Axes *second);
+// The axes of a value's domain, but for those of one element.
+Axes domain_axes(Graph *g, const Value *value);
+Axes reduction_axes(Graph *g, const Scalar *reduction);
+// x with `axes` replaced by their place at a row-major offset.
+const Scalar *scalar_at_offset(Graph *g, const Scalar *x, const Axes *axes, const Expr *offset);
+
+// y[batch, rows, columns] = f(sum(depth: left[batch, rows, depth] * right[batch, depth, columns])), in f32.
+// A convolution is one whose left side reads windows. Weights are always the right side.
+typedef struct {
+    const Scalar *sum, *left, *right;
+    Axes batch, rows, columns, depth;
+} Matmul;
+
+bool match_matmul(Graph *g, const Value *value, Matmul *matmul);
+bool is_convolution(Graph *g, const Matmul *matmul);
+
+// y[batch, queries, channels] = f(attend(r0: score(dot), value)), with dot = sum(r1: query * key).
+typedef struct {
+    const Scalar *attend, *score, *dot, *query, *key, *value;
+    Axes batch, queries, channels;
+    const Expr *keys, *depth; // the extents of r0 and r1
+} Attention;
+
+bool match_attention(Graph *g, const Value *value, Attention *attention);
+
+// Whether x reads constants, and nothing else.
+bool reads_only_constants(Graph *g, const Scalar *x);
+// The parts of x that are reached only where a guard holds, as a set.
+Map guarded_parts(Graph *g, const Scalars *parts);

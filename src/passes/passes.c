@@ -1,0 +1,15 @@
+#include "passes/passes.h"
+
+static void (*const PASSES[])(Graph *g) = {
+    fold_constants,        // before fusion, which would mix constant work into kernels
+    recognize_attention,   // before fusion, while softmax has one form
+    fuse,                  // from here on, each value is a kernel or a stage of one
+    recognize_activations, // after fusion, when each is one expression
+    choose_layouts,        // last, so that only what is stored is laid out
+};
+
+void run_passes(Graph *g) {
+    for (int k = 0; k < COUNT_OF(PASSES); k++) {
+        PASSES[k](g);
+    }
+}

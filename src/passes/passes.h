@@ -1,0 +1,15 @@
+// The passes. Each takes the graph to an equal one.
+#pragma once
+
+#include "ir/graph.h"
+
+void run_passes(Graph *g);
+
+void fold_constants(Graph *g);
+void recognize_attention(Graph *g);
+void fuse(Graph *g);
+void recognize_activations(Graph *g);
+void choose_layouts(Graph *g);
+
+// The constant that a value equals, if it reads only constants; otherwise the value.
+Value *folded(Graph *g, Value *value);

@@ -1,0 +1,47 @@
+#include "passes/rewrite.h"
+
+#include "ir/transform.h"
+
+typedef struct {
+    Map replacements;
+    Map definitions; // of the inlined values
+} Rewrite;
+
+static const Scalar *redirect_load(Graph *g, const Scalar *x, void *context) {
+    const Rewrite *rewrite = context;
+    if (!x->source) return x;
+    const Scalar *definition = map_get(&rewrite->definitions, x->source);
+    Shape position;
+    if (definition && load_position(g, x, &position)) return scalar_at(g, definition, &position);
+    return load_at(g, map_get(&rewrite->replacements, x->source), x->args);
+}
+
+Value *rebuild(Graph *g, Value *old, Value fields, void *context) {
+    (void)old, (void)context;
+    return graph_build(g, fields);
+}
+
+void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined) {
+    Values order = graph_order(g);
+    Rewrite rewrite = {0};
+    graph_forget_effects(g);
+    each (old, order) {
+        Value fields = **old, *replacement = *old;
+        if (fields.body) {
+            graph_set_origin(g, fields.origin);
+            fields.body = scalar_rewrite(g, fields.body, redirect_load, &rewrite);
+            fields.extra = (Scalars){0};
+            each (scalar, (*old)->extra)
+                push(g, &fields.extra, scalar_rewrite(g, *scalar, redirect_load, &rewrite));
+            if (fields.base) fields.base = map_get(&rewrite.replacements, fields.base);
+            if (inlined && map_get(inlined, *old)) {
+                map_put(g->job, &rewrite.definitions, *old, fields.body);
+                continue;
+            }
+            replacement = rule(g, *old, fields, context);
+        }
+        map_put(g->job, &rewrite.replacements, *old, replacement);
+    }
+    graph_set_origin(g, NULL);
+    each (output, g->outputs) output->value = map_get(&rewrite.replacements, output->value);
+}
