@@ -3,6 +3,7 @@ project(pliant VERSION 0.1.0 LANGUAGES C)
 
 option(PLIANT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PLIANT_TESTS "Build the C tests, and treat warnings as errors" OFF)
+set(Python_EXECUTABLE "" CACHE FILEPATH "Also build the Python package, for this Python, which needs NumPy")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -12,7 +13,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2")
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE XXH_INLINE_ALL PLIANT_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-missing-field-initializers -ffp-contract=off)
 include_directories(include src)
 if(PLIANT_TESTS)
@@ -24,13 +25,31 @@ if(PLIANT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-find_library(XXHASH xxhash REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+include_directories(SYSTEM ${XXHASH_INCLUDE})
+set(system_libraries m dl pthread)
+
+# These two archives are internal. The libraries that users link are made from them in cmake/install.cmake.
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.c)
+add_library(pliant_runtime_parts STATIC ${runtime_sources})
+target_link_libraries(pliant_runtime_parts PUBLIC ${system_libraries})
 
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   src/base/*.c src/arith/*.c src/ir/*.c src/ops/*.c src/import/*.c src/passes/*.c src/loops/*.c
   src/target/*.c src/driver/*.c)
 add_library(pliant_compiler STATIC ${compiler_sources})
-target_link_libraries(pliant_compiler PUBLIC ${XXHASH} m)
+target_link_libraries(pliant_compiler PUBLIC pliant_runtime_parts)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/driver/compile.c)
+  file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+  add_executable(pliant_command ${command_sources})
+  set_target_properties(pliant_command PROPERTIES OUTPUT_NAME pliant)
+  target_link_libraries(pliant_command PRIVATE pliant_compiler)
+
+  if(Python_EXECUTABLE)
+    add_subdirectory(python)
+  endif()
+endif()
 
 if(PLIANT_TESTS)
   enable_testing()

@@ -3,9 +3,7 @@
 
 #include "base/file.h"
 #include "ir/graph.h"
-
-// The instruction sets that code is built for. Files store these numbers.
-typedef enum { ISA_X86_64 = 1, ISA_X86_64_V3 = 2, ISA_X86_64_V4 = 3, ISA_AARCH64 = 4 } Isa;
+#include "runtime/isa.h"
 
 typedef struct {
     Isa isa;

@@ -1,0 +1,191 @@
+// A context's settings, its memory, and the handing over of outputs.
+#include "runtime/context.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cpus.h"
+#include "runtime/pool.h"
+
+static void *new_list(int count, size_t item_size) { return calloc((size_t)count + 1, item_size); }
+
+static bool prepare_outputs(pliant_context *context) {
+    const pliant_model_info *info = &context->model->info;
+    for (int i = 0; i < info->output_count; i++) {
+        const pliant_port *port = &info->outputs[i];
+        int64_t *sizes = new_list(port->rank, 2 * sizeof *sizes);
+        if (!sizes) return false;
+        context->outputs[i].tensor =
+            (DLTensor){NULL, {kDLCPU}, port->rank, port->dtype, sizes, sizes + port->rank};
+    }
+    return true;
+}
+
+pliant_context *pliant_context_new(const pliant_model *model) {
+    const pliant_model_info *info = &model->info;
+    pliant_context *context = calloc(1, sizeof *context);
+    if (!context) return NULL;
+    context->model = model;
+    pliant_context_set_threads(context, 0);
+    context->step_times = new_list(info->step_count, sizeof *context->step_times);
+    context->dimensions = new_list(info->dimension_count, sizeof *context->dimensions);
+    context->inputs = new_list(info->input_count, sizeof *context->inputs);
+    context->input_copies = new_list(info->input_count, sizeof *context->input_copies);
+    context->outputs = new_list(info->output_count, sizeof *context->outputs);
+    if (context->step_times && context->dimensions && context->inputs && context->input_copies &&
+        context->outputs && prepare_outputs(context))
+        return context;
+    pliant_context_free(context);
+    return NULL;
+}
+
+MemoryBlock context_let_go(pliant_context *context, Holding *holding) {
+    MemoryBlock block = holding->block;
+    context->memory -= holding->charged;
+    *holding = (Holding){0};
+    return block;
+}
+
+static void free_holdings(pliant_context *context) {
+    const pliant_model_info *info = &context->model->info;
+    memory_free(context_let_go(context, &context->scratch));
+    for (int i = 0; i < context->slot_count; i++) memory_free(context_let_go(context, &context->slots[i]));
+    for (int i = 0; context->input_copies && i < info->input_count; i++)
+        memory_free(context_let_go(context, &context->input_copies[i]));
+    for (int i = 0; context->outputs && i < info->output_count; i++) {
+        memory_free(context_let_go(context, &context->outputs[i].own));
+        context->outputs[i].tensor.data = NULL;
+    }
+}
+
+void pliant_context_free(pliant_context *context) {
+    if (!context) return;
+    free_holdings(context);
+    for (int i = 0; context->outputs && i < context->model->info.output_count; i++)
+        free(context->outputs[i].tensor.shape);
+    free(context->outputs);
+    free(context->input_copies);
+    free(context->inputs);
+    free(context->dimensions);
+    free(context->step_times);
+    free(context->slots);
+    free(context);
+}
+
+void pliant_context_trim(pliant_context *context) {
+    free_holdings(context);
+    recycler_drain(context->model->recycler);
+}
+
+void pliant_context_set_threads(pliant_context *context, int threads) {
+    if (threads <= 0) threads = cpus_available();
+    context->threads = threads < POOL_MOST_THREADS ? threads : POOL_MOST_THREADS;
+}
+
+int pliant_context_get_threads(const pliant_context *context) { return context->threads; }
+void pliant_context_set_seed(pliant_context *context, uint64_t seed) { context->seed = seed; }
+void pliant_context_set_cancelled(pliant_context *context, bool cancelled) { context->cancelled = cancelled; }
+void pliant_context_set_memory_limit(pliant_context *context, size_t bytes) { context->memory_limit = bytes; }
+size_t pliant_context_get_memory(const pliant_context *context) { return context->memory; }
+const pliant_error *pliant_context_get_error(const pliant_context *context) { return &context->error; }
+
+void pliant_context_set_timing(pliant_context *context, bool on) {
+    context->timing = on;
+    memset(context->step_times, 0, (size_t)context->model->info.step_count * sizeof *context->step_times);
+}
+
+const pliant_step_time *pliant_context_get_step_times(const pliant_context *context) {
+    return context->step_times;
+}
+
+static bool may_grow(pliant_context *context, const Holding *holding, int64_t bytes) {
+    if (bytes < 0 || bytes > LARGEST_SIZE)
+        return error_set(&context->error, PLIANT_OUT_OF_MEMORY,
+                         "these inputs need a tensor of more than 2**46 bytes; use smaller sizes");
+    size_t total = context->memory - holding->charged + (size_t)bytes;
+    if (context->memory_limit && total > context->memory_limit)
+        return error_set(
+            &context->error, PLIANT_OUT_OF_MEMORY,
+            "these inputs need at least %zu bytes, but the memory limit is %zu; raise the limit, or "
+            "use smaller sizes",
+            total, context->memory_limit);
+    return true;
+}
+
+static void *hold(pliant_context *context, Holding *holding, int64_t bytes, Recycler *recycler) {
+    if (holding->block.data && (size_t)bytes <= holding->charged) return holding->block.data;
+    if (!may_grow(context, holding, bytes)) return NULL;
+    MemoryBlock block = context_let_go(context, holding);
+    if (!block.data || block.capacity < (size_t)bytes) {
+        memory_free(block);
+        block = recycler ? recycler_take(recycler, (size_t)bytes) : memory_allocate((size_t)bytes);
+    }
+    if (!block.data) {
+        error_set(&context->error, PLIANT_OUT_OF_MEMORY,
+                  "out of memory: cannot allocate %" PRId64 " bytes for these inputs; use smaller sizes",
+                  bytes);
+        return NULL;
+    }
+    *holding = (Holding){block, (size_t)bytes};
+    context->memory += (size_t)bytes;
+    return block.data;
+}
+
+void *context_hold(pliant_context *context, Holding *holding, int64_t bytes) {
+    return hold(context, holding, bytes, NULL);
+}
+
+void *context_hold_output(pliant_context *context, OutputState *output, int64_t bytes) {
+    return hold(context, &output->own, bytes, context->model->recycler);
+}
+
+void *context_hold_slot(pliant_context *context, int slot, int64_t bytes) {
+    if (slot >= context->slot_count) {
+        int count = 2 * slot + 1;
+        Holding *slots = reallocarray(context->slots, (size_t)count, sizeof *slots);
+        if (!slots) {
+            error_out_of_memory(&context->error);
+            return NULL;
+        }
+        context->slots = slots;
+        while (context->slot_count < count) slots[context->slot_count++] = (Holding){0};
+    }
+    return context_hold(context, &context->slots[slot], bytes);
+}
+
+const DLTensor *pliant_context_get_output(const pliant_context *context, int output) {
+    bool exists =
+        context->error.status == PLIANT_OK && 0 <= output && output < context->model->info.output_count;
+    return exists && context->outputs[output].tensor.data ? &context->outputs[output].tensor : NULL;
+}
+
+typedef struct {
+    DLManagedTensorVersioned managed;
+    MemoryBlock block;
+    Recycler *recycler;
+    int64_t sizes[]; // the shape, then the strides
+} TakenOutput;
+
+static void delete_taken(DLManagedTensorVersioned *managed) {
+    TakenOutput *taken = managed->manager_ctx;
+    recycler_give(taken->recycler, taken->block);
+    recycler_release(taken->recycler);
+    free(taken);
+}
+
+DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, int output) {
+    const DLTensor *tensor = pliant_context_get_output(context, output);
+    if (!tensor || tensor->data != context->outputs[output].own.block.data) return NULL;
+    size_t size_bytes = 2 * (size_t)tensor->ndim * sizeof(int64_t);
+    TakenOutput *taken = malloc(sizeof *taken + size_bytes);
+    if (!taken) return NULL;
+    taken->managed = (DLManagedTensorVersioned){
+        {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, taken, delete_taken, 0, *tensor};
+    taken->managed.dl_tensor.shape = memcpy(taken->sizes, tensor->shape, size_bytes);
+    taken->managed.dl_tensor.strides = taken->sizes + tensor->ndim;
+    taken->block = context_let_go(context, &context->outputs[output].own);
+    taken->recycler = recycler_retain(context->model->recycler);
+    context->outputs[output].tensor.data = NULL;
+    return &taken->managed;
+}

@@ -1,0 +1,98 @@
+#include "runtime/model.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *pliant_version(void) { return PLIANT_VERSION; }
+
+static bool map_open_file(pliant_model *model, int file, pliant_error *error) {
+    struct stat status;
+    if (file < 0 || fstat(file, &status) != 0)
+        return error_set(error, PLIANT_UNREADABLE, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode)) return error_set(error, PLIANT_UNREADABLE, "not a regular file");
+    size_t size = (size_t)status.st_size;
+    if (!size) return true;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (bytes == MAP_FAILED) return error_set(error, PLIANT_UNREADABLE, "%s", strerror(errno));
+    madvise(bytes, size, MADV_HUGEPAGE);
+    model->info.file = bytes;
+    model->info.file_size = size;
+    model->file_kind = FILE_MAPPED;
+    return true;
+}
+
+static bool map_file(pliant_model *model, const char *path, pliant_error *error) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe must not block before it is refused
+    bool mapped = map_open_file(model, file, error);
+    if (file >= 0) close(file);
+    return mapped;
+}
+
+static bool borrow_file(pliant_model *model, const void *data, size_t size, pliant_error *error) {
+    if (size && (uintptr_t)data % FORMAT_PAGE) {
+        void *copy = pages_map(size);
+        if (!copy) return error_out_of_memory(error);
+        data = memcpy(copy, data, size);
+        model->file_kind = FILE_COPIED;
+    }
+    model->info.file = data;
+    model->info.file_size = size;
+    return true;
+}
+
+static bool open_model(pliant_model *model, pliant_error *error) {
+    const char *file = model->info.file;
+    Sections sections;
+    if (!sections_find(file, model->info.file_size, &sections, error) ||
+        !tables_read(model, &sections, error))
+        return false;
+    model->weights = file + sections.weights->offset;
+    // Room for a caller that holds one run's outputs during the next, with a few sizes to spare.
+    model->recycler = recycler_new(2 * model->info.output_count + 4);
+    if (!model->recycler) return error_out_of_memory(error);
+    return library_open(model, file + sections.code->offset, sections.code->size, error);
+}
+
+// Loads from the path if there is one, and otherwise from memory.
+static pliant_model *load_model(const char *path, const void *data, size_t size, pliant_error *error) {
+    pliant_error failure;
+    pliant_model *model = calloc(1, sizeof *model);
+    if (!model)
+        error_out_of_memory(&failure);
+    else if ((path ? map_file(model, path, &failure) : borrow_file(model, data, size, &failure)) &&
+             open_model(model, &failure))
+        return model;
+    pliant_model_free(model);
+    if (error)
+        error_set(error, failure.status, "%s%s%s", path ? path : "", path ? ": " : "", failure.message);
+    return NULL;
+}
+
+pliant_model *pliant_model_load(const char *path, pliant_error *error) {
+    return load_model(path, NULL, 0, error);
+}
+
+pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_error *error) {
+    return load_model(NULL, data, size, error);
+}
+
+void pliant_model_free(pliant_model *model) {
+    if (!model) return;
+    if (model->library) dlclose(model->library);
+    if (model->recycler) {
+        recycler_close(model->recycler);
+        recycler_release(model->recycler);
+    }
+    tables_free(model);
+    if (model->file_kind == FILE_MAPPED) munmap((void *)model->info.file, model->info.file_size);
+    if (model->file_kind == FILE_COPIED) pages_unmap(model->info.file, model->info.file_size);
+    free(model);
+}
+
+const pliant_model_info *pliant_model_get_info(const pliant_model *model) { return &model->info; }

@@ -1,0 +1,40 @@
+// A loaded model, and the parts of loading one.
+#pragma once
+
+#include "runtime/abi.h"
+#include "runtime/error.h"
+#include "runtime/format.h"
+#include "runtime/memory.h"
+
+// Past this, a size or a count of bytes is refused.
+#define LARGEST_SIZE ((int64_t)1 << 46)
+
+typedef struct {
+    const char *origin, *message; // each {} in the message stands for a value
+} CheckNote;
+
+struct pliant_model {
+    pliant_model_info info;
+    enum { FILE_BORROWED, FILE_MAPPED, FILE_COPIED } file_kind;
+    int32_t check_count;
+    const CheckNote *checks;
+    const char *weights;
+    void *library;
+    pliant_entry_function *entry;
+    Recycler *recycler; // of outputs
+};
+
+// The sections that this machine uses.
+typedef struct {
+    const FileSection *signature, *checks, *steps, *description, *code, *weights;
+} Sections;
+
+// Verifies a file that is aligned to a page, and finds its sections.
+bool sections_find(const char *file, size_t size, Sections *sections, pliant_error *error);
+
+// Reads the signature, checks, steps and description. Call tables_free even after a failure.
+bool tables_read(pliant_model *model, const Sections *sections, pliant_error *error);
+void tables_free(pliant_model *model);
+
+// Loads a shared object from memory, and sets the model's `library` and `entry`.
+bool library_open(pliant_model *model, const char *bytes, size_t size, pliant_error *error);

@@ -1,0 +1,76 @@
+// One run of a model, from the caller's tensors to the model's code.
+#include "runtime/context.h"
+#include "runtime/tensor.h"
+
+static bool any_overlaps(const DLTensor *const *tensors, int count, MemoryBlock block) {
+    for (int i = 0; block.data && i < count; i++)
+        if (tensors[i] && tensor_overlaps(tensors[i], block.data, block.capacity)) return true;
+    return false;
+}
+
+static bool stage_inputs(pliant_context *context, const DLTensor *const *inputs) {
+    for (int i = 0; i < context->model->info.input_count; i++) {
+        if (tensor_is_dense(inputs[i])) {
+            context->inputs[i] = tensor_data(inputs[i]);
+            continue;
+        }
+        context->inputs[i] = context_hold(context, &context->input_copies[i], tensor_bytes(inputs[i]));
+        if (!context->inputs[i]) return false;
+        tensor_gather(inputs[i], context->inputs[i]);
+    }
+    return true;
+}
+
+static void call_code(pliant_context *context, const DLTensor *const *inputs) {
+    const pliant_model *model = context->model;
+    context->error.status = PLIANT_OK;
+    context->error.message[0] = 0;
+    if (!stage_inputs(context, inputs)) return;
+    pliant_call call = {&CONTEXT_SERVICES,   context,      model->weights, context->inputs,
+                        context->dimensions, context->seed};
+    if (model->entry(&call) != 0 && context->error.status == PLIANT_OK)
+        error_set(&context->error, PLIANT_UNSUPPORTED,
+                  "the model's code failed without a reason; update Pliant");
+}
+
+static void call_within_limit(pliant_context *context, const DLTensor *const *inputs) {
+    if (context->memory_limit && context->memory > context->memory_limit) pliant_context_trim(context);
+    bool started_empty = context->memory == 0;
+    call_code(context, inputs);
+    // What earlier runs left may be all that is in the way. A run changes nothing, so it can start over.
+    if (context->error.status == PLIANT_OUT_OF_MEMORY && !started_empty) {
+        pliant_context_trim(context);
+        call_code(context, inputs);
+    }
+}
+
+// Runs on arguments that were checked. `outputs` may be null.
+static void run(pliant_context *context, const DLTensor *const *inputs, const DLTensor *const *outputs) {
+    const pliant_model_info *info = &context->model->info;
+    for (int i = 0; i < info->output_count; i++) {
+        OutputState *output = &context->outputs[i];
+        output->given = outputs ? outputs[i] : NULL;
+        output->tensor.data = NULL;
+        // An output that comes back as an input is set aside, and this run writes to another block.
+        if (any_overlaps(inputs, info->input_count, output->own.block))
+            output->lent = context_let_go(context, &output->own);
+    }
+    call_within_limit(context, inputs);
+    for (int i = 0; i < info->output_count; i++) {
+        recycler_give(context->model->recycler, context->outputs[i].lent);
+        context->outputs[i].lent = (MemoryBlock){0};
+    }
+}
+
+pliant_status pliant_run(pliant_context *context, const DLTensor *const *inputs, int input_count) {
+    if (arguments_check_inputs(context, inputs, input_count)) run(context, inputs, NULL);
+    return context->error.status;
+}
+
+pliant_status pliant_run_into(pliant_context *context, const DLTensor *const *inputs, int input_count,
+                              const DLTensor *const *outputs, int output_count) {
+    if (arguments_check_inputs(context, inputs, input_count) &&
+        arguments_check_outputs(context, inputs, outputs, output_count))
+        run(context, inputs, outputs);
+    return context->error.status;
+}

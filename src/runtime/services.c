@@ -1,0 +1,90 @@
+// What a model's code asks of the runtime: the services of abi.h.
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/context.h"
+#include "runtime/pool.h"
+#include "runtime/tensor.h"
+
+// The caller's buffer, if it has the shape that the output turned out to have.
+static void *use_given(pliant_context *context, const pliant_port *port, const OutputState *output) {
+    const DLTensor *given = output->given;
+    for (int axis = 0; axis < port->rank; axis++) {
+        if (given->shape[axis] == output->tensor.shape[axis]) continue;
+        error_set(&context->error, PLIANT_BAD_ARGUMENT,
+                  "the buffer for output '%s' has the wrong size: expected ", port->name);
+        error_append_tensor(&context->error, &output->tensor);
+        error_append(&context->error, ", got ");
+        error_append_tensor(&context->error, given);
+        return NULL;
+    }
+    // An empty buffer may have no address, but null would mean failure.
+    return given->data ? tensor_data(given) : (void *)output->tensor.shape;
+}
+
+static void *place_output(pliant_context *context, int number, const pliant_i64 *shape) {
+    const pliant_port *port = &context->model->info.outputs[number];
+    OutputState *output = &context->outputs[number];
+    for (int axis = 0; axis < port->rank; axis++) output->tensor.shape[axis] = shape[axis];
+    int64_t bytes = tensor_bytes(&output->tensor);
+    if (bytes < 0) {
+        error_set(&context->error, PLIANT_OUT_OF_MEMORY, "output '%s' would be ", port->name);
+        error_append_tensor(&context->error, &output->tensor);
+        error_append(&context->error, ", but sizes and bytes end at 2**46; use smaller sizes");
+        return NULL;
+    }
+    tensor_set_dense_strides(&output->tensor);
+    output->tensor.data =
+        output->given ? use_given(context, port, output) : context_hold_output(context, output, bytes);
+    return output->tensor.data;
+}
+
+typedef struct {
+    pliant_kernel *kernel;
+    void *const *buffers;
+    const pliant_i64 *sizes;
+    char *scratch;
+    int64_t scratch_stride;
+} KernelCall;
+
+static void call_kernel(void *argument, int thread, int64_t begin, int64_t end) {
+    const KernelCall *call = argument;
+    call->kernel(call->buffers, call->sizes, begin, end, call->scratch + thread * call->scratch_stride);
+}
+
+static int launch(pliant_context *context, int step, pliant_kernel *kernel, void *const *buffers,
+                  const pliant_i64 *sizes, pliant_i64 tasks, pliant_i64 grain, pliant_i64 scratch_bytes) {
+    if (atomic_load_explicit(&context->cancelled, memory_order_relaxed)) {
+        error_set(&context->error, PLIANT_CANCELLED, "the run was cancelled");
+        return 1;
+    }
+    if (tasks <= 0) return 0;
+    if (grain < 1) grain = 1;
+    int threads = pool_useful_threads(context->threads, tasks, grain);
+
+    KernelCall call = {kernel, buffers, sizes};
+    bool sane = 0 <= scratch_bytes && scratch_bytes <= LARGEST_SIZE;
+    if (sane) call.scratch_stride = (scratch_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    call.scratch = context_hold(context, &context->scratch, sane ? threads * call.scratch_stride : INT64_MAX);
+    if (!call.scratch) return 1;
+
+    int64_t start = context->timing ? nanoseconds_now() : 0;
+    pool_run(call_kernel, &call, tasks, grain, threads);
+    if (context->timing && 0 <= step && step < context->model->info.step_count) {
+        context->step_times[step].launches++;
+        context->step_times[step].nanoseconds += nanoseconds_now() - start;
+    }
+    return 0;
+}
+
+static void fail_check(pliant_context *context, int check, const pliant_i64 *values) {
+    const CheckNote *note = &context->model->checks[check];
+    error_set(&context->error, PLIANT_CHECK_FAILED, "%s%s", note->origin, *note->origin ? ": " : "");
+    const char *text = note->message;
+    for (const char *hole; (hole = strstr(text, "{}")); text = hole + strlen("{}"))
+        error_append(&context->error, "%.*s%" PRId64, (int)(hole - text), text, *values++);
+    error_append(&context->error, "%s", text);
+}
+
+const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES, context_hold_slot, place_output, launch,
+                                          fail_check};
