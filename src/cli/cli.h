@@ -1,0 +1,100 @@
+// The `pliant` command, a client of the two public headers alone. Unlike the library, it prints and exits.
+#pragma once
+
+#include <pliant/compiler.h>
+#include <pliant/runtime.h>
+
+enum { EXIT_REFUSED = 1, EXIT_MISUSE = 2 };
+
+// A list that ends with a null.
+typedef struct {
+    const char **items;
+    int count;
+} Words;
+
+typedef enum {
+    OPTION_OUT,
+    OPTION_TARGET,
+    OPTION_CPU,
+    OPTION_DIM,
+    OPTION_OUTPUT,
+    OPTION_PRECISION,
+    OPTION_EMIT,
+    OPTION_THREADS,
+    OPTION_SEED,
+    OPTION_SECONDS,
+    OPTION_JSON,
+    OPTION_GIVEN,
+    OPTION_COUNT,
+} OptionId;
+
+typedef struct Invocation Invocation;
+
+typedef struct {
+    const char *name, *usage, *summary, *details, *examples;
+    const char *subject; // what its first operand is
+    unsigned options;    // a bit for each that it takes
+    bool takes_inputs;   // NAME=FILE.npy operands may follow
+    void (*run)(const Invocation *call);
+} Command;
+
+struct Invocation {
+    const Command *command;
+    const char *subject;
+    Words inputs;
+    Words options[OPTION_COUNT]; // the values given for each
+};
+
+// support.c
+
+_Noreturn void quit(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+// Calls `release(resource)` when the command ends, however it does, newest first. Quits if `resource` is
+// null.
+void *until_exit(void *resource, void (*release)(void *));
+void release_everything(void);
+// Zeroed memory and text that last until the command ends.
+void *new_items(size_t count, size_t item_size);
+char *new_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+Words new_words(int most);
+// "; did you mean 'x'?" for the choice nearest to a mistyped word, or "" if none is near.
+const char *suggestion(const char *word, Words choices);
+void print_json_string(const char *text);
+// The members of a step's object, without its braces.
+void print_json_step(const pliant_step *step);
+
+// options.c
+
+Invocation parse_invocation(const Command *command, int count, char **arguments);
+// The value of an option that is given at most once; null if it is absent.
+static inline const char *option_value(const Invocation *call, OptionId id) {
+    return call->options[id].items[0];
+}
+// A whole number from 0 to `most`. `what` names it if it is not one.
+uint64_t parse_number(const char *text, uint64_t most, const char *what);
+
+// session.c
+
+// Quits if the result is an error.
+const pliant_result *checked(pliant_result *result);
+const pliant_result *compile_subject(const Invocation *call);
+// Loads the model, after compiling it if it is a source model.
+const pliant_model *open_subject(const Invocation *call);
+pliant_context *new_context(const Invocation *call, const pliant_model *model);
+// A tensor for each input of the model, null where no file was given.
+const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info);
+void run_or_quit(pliant_context *context, const pliant_model_info *info, const DLTensor *const *inputs);
+// Text like "f32[2, 3]", for a tensor that fits the port.
+const char *tensor_text(const pliant_port *port, const DLTensor *tensor);
+
+// npy.c
+
+const DLTensor *npy_read(const char *path);
+void npy_write(const char *path, const DLTensor *dense);
+// The bytes of its elements; SIZE_MAX if that overflows.
+size_t dense_bytes(const DLTensor *tensor);
+
+// One file each.
+
+void command_run(const Invocation *call);
+void command_bench(const Invocation *call);
+void command_show(const Invocation *call);

@@ -1,0 +1,115 @@
+// From an invocation to a model, a context and inputs: what run, bench and show have in common.
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static void free_result(void *result) { pliant_result_free(result); }
+static void free_model(void *model) { pliant_model_free(model); }
+static void free_context(void *context) { pliant_context_free(context); }
+
+const pliant_result *checked(pliant_result *result) {
+    const char *error = pliant_result_error(until_exit(result, free_result));
+    if (error) quit(pliant_result_is_misuse(result) ? EXIT_MISUSE : EXIT_REFUSED, "%s", error);
+    return result;
+}
+
+static const char *const *list_or_default(const Invocation *call, OptionId id) {
+    return call->options[id].count ? call->options[id].items : NULL;
+}
+
+static pliant_compile_options compile_options(const Invocation *call) {
+    pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
+    options.target = option_value(call, OPTION_TARGET);
+    options.cpus = list_or_default(call, OPTION_CPU);
+    options.dims = list_or_default(call, OPTION_DIM);
+    options.outputs = list_or_default(call, OPTION_OUTPUT);
+    options.precision = option_value(call, OPTION_PRECISION);
+    options.emit = option_value(call, OPTION_EMIT);
+    return options;
+}
+
+const pliant_result *compile_subject(const Invocation *call) {
+    pliant_compile_options options = compile_options(call);
+    bool on_terminal = isatty(STDERR_FILENO);
+    if (on_terminal) fputs("compiling...", stderr);
+    pliant_result *result = pliant_compile_file(call->subject, &options);
+    if (on_terminal) fputs("\r\033[K", stderr);
+    return checked(result);
+}
+
+const pliant_model *open_subject(const Invocation *call) {
+    pliant_error error;
+    pliant_model *model = pliant_model_load(call->subject, &error);
+    if (model) {
+        until_exit(model, free_model);
+        pliant_compile_options options = compile_options(call);
+        if (options.target || options.cpus || options.dims || options.outputs || options.precision)
+            quit(EXIT_MISUSE,
+                 "%s is already compiled, so --target, --cpu, --output, --precision and ranges for --dim "
+                 "cannot "
+                 "apply; give them with the source model",
+                 call->subject);
+        return model;
+    }
+    const char *extension = strrchr(call->subject, '.');
+    if (error.status == PLIANT_NOT_COMPILED && (!extension || strcmp(extension, ".pliant") != 0)) {
+        const pliant_result *file = compile_subject(call);
+        model = pliant_model_load_memory(pliant_result_data(file), pliant_result_size(file), &error);
+    }
+    if (!model) quit(EXIT_REFUSED, "%s", error.message);
+    return until_exit(model, free_model);
+}
+
+pliant_context *new_context(const Invocation *call, const pliant_model *model) {
+    pliant_context *context = until_exit(pliant_context_new(model), free_context);
+    const char *threads = option_value(call, OPTION_THREADS), *seed = option_value(call, OPTION_SEED);
+    if (threads) pliant_context_set_threads(context, (int)parse_number(threads, INT_MAX, "--threads"));
+    if (seed) pliant_context_set_seed(context, parse_number(seed, UINT64_MAX, "--seed"));
+    return context;
+}
+
+// The input that NAME=FILE names. Both may hold an equals sign, so the longest name that fits wins.
+static int find_input(const pliant_model_info *info, const char *operand) {
+    const char *equals = strchr(operand, '=');
+    if (!equals) quit(EXIT_MISUSE, "expected an input as NAME=FILE.npy, got '%s'", operand);
+    int found = -1;
+    Words names = new_words(info->input_count);
+    for (int i = 0; i < info->input_count; i++) {
+        const char *name = names.items[names.count++] = info->inputs[i].name;
+        size_t length = strlen(name);
+        bool fits = strncmp(operand, name, length) == 0 && operand[length] == '=';
+        if (fits && (found < 0 || length > strlen(names.items[found]))) found = i;
+    }
+    if (found >= 0) return found;
+    const char *name = new_text("%.*s", (int)(equals - operand), operand), *hint = suggestion(name, names);
+    quit(EXIT_REFUSED, "the model has no input '%s'%s", name,
+         *hint ? hint : "; `pliant show` lists its inputs");
+}
+
+const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info) {
+    const DLTensor **inputs = new_items((size_t)info->input_count, sizeof(const DLTensor *));
+    for (int i = 0; i < call->inputs.count; i++) {
+        const char *operand = call->inputs.items[i];
+        int input = find_input(info, operand);
+        const char *name = info->inputs[input].name;
+        if (inputs[input]) quit(EXIT_MISUSE, "input '%s' is given twice", name);
+        inputs[input] = npy_read(operand + strlen(name) + 1);
+    }
+    return inputs;
+}
+
+void run_or_quit(pliant_context *context, const pliant_model_info *info, const DLTensor *const *inputs) {
+    if (pliant_run(context, inputs, info->input_count) != PLIANT_OK)
+        quit(EXIT_REFUSED, "%s", pliant_context_get_error(context)->message);
+}
+
+const char *tensor_text(const pliant_port *port, const DLTensor *tensor) {
+    const char *text = new_text("%.*s[", (int)strcspn(port->text, "["), port->text);
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        text = new_text("%s%s%" PRId64, text, axis ? ", " : "", tensor->shape[axis]);
+    return new_text("%s]", text);
+}
