@@ -1,0 +1,92 @@
+"""Compiling models, and asking the prover."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Literal, Protocol, TypeAlias, Unpack, overload
+
+from pliant import _native
+from pliant.errors import UsageError
+from pliant.model import FilePath, Model, RunOptions, encode_path
+
+
+class Message(Protocol):
+    """An onnx.ModelProto, without needing the onnx package."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
+Names: TypeAlias = str | Iterable[str]
+# A size, inclusive bounds in which None leaves an end open, or the command's syntax.
+Range: TypeAlias = int | tuple[int | None, int | None] | str
+
+
+class CompileOptions(RunOptions, total=False):
+    target: str | None
+    cpu: Names | None
+    dim: Mapping[str, Range] | Names | None
+    output: Names | None
+    precision: str | None
+
+
+@overload
+def compile(source: Source, *, emit: None = None, **options: Unpack[CompileOptions]) -> Model: ...
+@overload
+def compile(source: Source, *, emit: str, **options: Unpack[CompileOptions]) -> str: ...
+def compile(
+    source: Source,
+    *,
+    emit: str | None = None,
+    target: str | None = None,
+    cpu: Names | None = None,
+    dim: Mapping[str, Range] | Names | None = None,
+    output: Names | None = None,
+    precision: str | None = None,
+    **options: Unpack[RunOptions],
+) -> Model | str:
+    """Compiles a model: a path, an onnx.ModelProto, or the bytes of a model file.
+
+    The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
+    text of that stage: "graph", "loops" or "source".
+    """
+    if isinstance(dim, Mapping):
+        dim = [f"{name}={range_text(sizes)}" for name, sizes in dim.items()]
+    is_path = isinstance(source, str | os.PathLike)
+    result = _native.compile(
+        source_bytes(source), is_path, target, words(cpu), words(dim), words(output), precision, emit
+    )
+    return Model(result, **options) if emit is None else result.text()
+
+
+def prove(claim: str, given: Names = ()) -> Literal["proved", "refuted", "unknown"]:
+    """Decides a claim about integers, written in Python's syntax, where the `given` facts hold."""
+    return _native.prove(claim, words(given)).text()  # type: ignore[return-value]
+
+
+def simplify(expression: str, given: Names = ()) -> str:
+    """The simplest expression found that equals `expression` wherever the `given` facts hold."""
+    return _native.simplify(expression, words(given)).text()
+
+
+def source_bytes(source: Source) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        return encode_path(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if hasattr(source, "SerializeToString"):
+        return source.SerializeToString()
+    raise UsageError(f"expected a path, an onnx.ModelProto or bytes to compile, got {type(source).__name__}")
+
+
+def range_text(sizes: Range) -> str:
+    if isinstance(sizes, tuple | list):
+        return "..".join("" if end is None else str(end) for end in sizes)
+    return str(sizes)
+
+
+def words(names: Names | None) -> tuple[bytes, ...]:
+    listed = [names] if isinstance(names, str) else list(names or ())
+    for name in listed:
+        if not isinstance(name, str) or "\0" in name:
+            raise UsageError(f"expected a string without null characters, got {name!r}")
+    return tuple(name.encode(errors="surrogateescape") for name in listed)

@@ -1,0 +1,58 @@
+"""Turns what is not a plain NumPy array into something that the extension takes."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pliant.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from pliant.model import Port
+
+
+def torch_if_among(values: Iterable[Any]) -> Any:
+    """The torch module if a value is one of its tensors. This never imports it."""
+    torch = sys.modules.get("torch")
+    return torch if torch and any(isinstance(value, torch.Tensor) for value in values) else None
+
+
+def bfloat16() -> np.dtype[Any]:
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise RunError("NumPy has no bfloat16: install ml_dtypes, or pass torch tensors") from None
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
+
+
+def convert(value: Any, port: "Port") -> Any:
+    """A plain array, a DLPack capsule, or None for an input that is missing."""
+    if value is None:
+        return None
+    try:
+        if torch := torch_if_among([value]):
+            return torch.utils.dlpack.to_dlpack(value.resolve_neg())
+        array = as_array(value, port.dtype)
+    except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
+        raise InputError(
+            f"input {port.name!r} cannot be read as a tensor of {port.dtype}: {error}"
+        ) from error
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise InputError(f"input {port.name!r} has the wrong type: expected {port.dtype}, got {array.dtype}")
+    if array.dtype.isnative and all(stride % array.itemsize == 0 for stride in array.strides):
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def as_array(value: Any, dtype_name: str) -> np.ndarray[Any, Any]:
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    array = np.asarray(value)
+    if isinstance(value, np.generic) or not isinstance(value, bool | int | float | list | tuple):
+        return array
+    # Python's numbers have no width, so they take the input's type, unless that would drop a fraction.
+    dtype = bfloat16() if dtype_name == "bfloat16" else np.dtype(dtype_name)
+    allowed_kinds = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
+    return np.asarray(value, dtype) if array.dtype.kind in allowed_kinds or array.size == 0 else array

@@ -1,0 +1,38 @@
+"""Points the tests at a build folder: PLIANT_BUILD, by default `build`.
+
+PLIANT_COMMAND names another `pliant` command to test, such as one built with sanitizers.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("PLIANT_BUILD", Path(__file__).parent.parent / "build")).resolve()
+COMMAND = Path(os.environ.get("PLIANT_COMMAND", BUILD / "pliant")).resolve()
+
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.getenv("PYTHONPATH")]))
+# By default a sanitizer's report ends the command with 1, just as a refusal does.
+os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
+os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+
+
+@pytest.fixture(scope="session")
+def build_folder():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `pliant` with the given arguments, checks its exit status, and returns the finished process."""
+
+    def run(*arguments, status=0, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        process = subprocess.run([COMMAND, *map(str, arguments)], **options)
+        assert process.returncode == status, process.stderr
+        return process
+
+    return run
