@@ -61,3 +61,5 @@ if(PLIANT_TESTS)
     add_test(${name} ${name})
   endforeach()
 endif()
+
+add_subdirectory(src/kernels)

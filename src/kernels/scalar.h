@@ -118,9 +118,9 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
 // ---- Floats
 
 #if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-#define MULTIPLY_ADD(fused, x, y, z) LIBM(fused)(x, y, z)
+#define HAS_FMA 1
 #else
-#define MULTIPLY_ADD(fused, x, y, z) ((x) * (y) + (z))
+#define HAS_FMA 0 // libm's exact emulation would be far too slow
 #endif
 
 #define DEFINE_FROM_LIBM(T, name, libm_name)                                                                 \
@@ -149,7 +149,7 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
     INLINE T mul_##T(T x, T y) { return x * y; }                                                             \
     INLINE T div_##T(T x, T y) { return x / y; }                                                             \
     INLINE T neg_##T(T x) { return -x; }                                                                     \
-    INLINE T fma_##T(T x, T y, T z) { return MULTIPLY_ADD(fma##f, x, y, z); }                                \
+    INLINE T fma_##T(T x, T y, T z) { return HAS_FMA ? LIBM(fma##f)(x, y, z) : x * y + z; }                  \
     INLINE T pow_##T(T x, T y) { return LIBM(pow##f)(x, y); }                                                \
     INLINE T atan2_##T(T x, T y) { return LIBM(atan2##f)(x, y); }                                            \
     INLINE T rem_##T(T x, T y) { return LIBM(fmod##f)(x, y); }                                               \

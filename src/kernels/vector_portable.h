@@ -1,0 +1,60 @@
+// The part of vector.h for all other CPUs: four lanes of plain GNU C, helped along on SSE2 and NEON.
+#pragma once
+
+#include "vector_masks.h"
+
+#ifdef __aarch64__
+#define REGISTER_COUNT 32
+#else
+#define REGISTER_COUNT 16
+#endif
+
+#ifdef __SSE2__
+INLINE u32 vmask_to_bits(vmask x) { return (u32)__builtin_ia32_movmskps((vf32)x); }
+INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return __builtin_ia32_maxps(low, x); }
+INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return __builtin_ia32_minps(high, x); }
+#else
+INLINE u32 vmask_to_bits(vmask x) {
+    vi32 bits = x & (1 << LANE_NUMBERS);
+    return (u32)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return select_vf32(low > x, low, x); }
+INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return select_vf32(high < x, high, x); }
+#endif
+
+INLINE vf32 load_masked_vf32(const f32 *from, vmask active) {
+    vf32 v = {0};
+    copy_lanes(&v, from, sizeof(f32), active);
+    return v;
+}
+INLINE void store_masked_vf32(f32 *to, vf32 v, vmask active) { copy_lanes(to, &v, sizeof(f32), active); }
+
+#define FMA_OF_LANE(lane, unused) fma_f32(x[lane], y[lane], z[lane])
+INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {
+#if defined(__aarch64__)
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(z) : "w"(x), "w"(y));
+    return z;
+#elif HAS_FMA
+    return (vf32){EACH_LANE(FMA_OF_LANE, 0)};
+#else
+    return x * y + z;
+#endif
+}
+
+#define SQRT_OF_LANE(lane, x) sqrt_f32((x)[lane])
+INLINE vf32 sqrt_vf32(vf32 x) { return (vf32){EACH_LANE(SQRT_OF_LANE, x)}; }
+
+// Floats from 2**23 up have no fraction, so adding that much rounds one away. All results have x's sign.
+INLINE vf32 copy_sign_vf32(vf32 magnitude, vf32 x) {
+    return (vf32)(((vu32)magnitude & 0x7fffffff) | ((vu32)x & 0x80000000));
+}
+INLINE vf32 round_vf32(vf32 x) {
+    vf32 magnitude = copy_sign_vf32(x, splat_vf32(0)), whole = splat_vf32(1 << 23);
+    return select_vf32(magnitude < whole, copy_sign_vf32(magnitude + whole - whole, x), x);
+}
+INLINE vf32 floor_vf32(vf32 x) {
+    vf32 near = round_vf32(x);
+    return select_vf32(near > x, near - 1.0F, near);
+}
+INLINE vf32 ceil_vf32(vf32 x) { return -floor_vf32(-x); }
+INLINE vf32 trunc_vf32(vf32 x) { return copy_sign_vf32(floor_vf32(copy_sign_vf32(x, splat_vf32(0))), x); }

@@ -1,0 +1,17 @@
+// The files that the compiler carries within itself, because building a model's code needs them.
+#pragma once
+
+#include "base/containers.h"
+#include "driver/package.h"
+
+// The micro-kernels, as a relocatable ELF object. Its size is 0 if this build has none for `isa`.
+Bytes embedded_kernels(Isa isa);
+
+typedef struct {
+    const char *name; // such as "vector.h"; they include one another by these names
+    Bytes text;
+} EmbeddedHeader;
+typedef Vec(EmbeddedHeader) EmbeddedHeaders;
+
+// The headers of src/kernels, and runtime/abi.h.
+EmbeddedHeaders embedded_headers(Job *job);

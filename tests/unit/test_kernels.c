@@ -1,0 +1,182 @@
+// The micro-kernels against plain loops. This file is built once for each instruction set that the host has.
+#include <stdlib.h>
+
+#include "kernel_testing.h"
+#include "kernels/kernels.h"
+
+#define UNTOUCHED 12345.0F
+
+static Fenced fenced_untouched(i64 count) {
+    Fenced buffer = fenced_new(count, sizeof(f32));
+    for (i64 at = 0; at < count; at++) ((f32 *)buffer.data)[at] = UNTOUCHED;
+    return buffer;
+}
+
+// The items from the start of the first row to the end of the last.
+static i64 span(i64 rows, i64 stride, i64 columns) { return rows ? (rows - 1) * stride + columns : 0; }
+
+static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 width, u64 *seed) {
+    i64 row_length = span(run_count, run_length + 3, run_length), stride = width + 16 * random_below(seed, 2);
+    Fenced input = fenced_random(row_count * row_length, seed);
+    Fenced panel = fenced_random(run_count * run_length * width, seed);
+    Fenced output = fenced_untouched(span(row_count, stride, width));
+    Fenced row_list = fenced_new(row_count, sizeof(f32 *)), offset_list = fenced_new(run_count, sizeof(i64));
+    const f32 **rows = row_list.data, *weights = panel.data;
+    i64 *offsets = offset_list.data;
+    f32 *sums = output.data;
+    for (i64 m = 0; m < row_count; m++) rows[m] = (f32 *)input.data + (row_count - 1 - m) * row_length;
+    for (i64 run = 0; run < run_count; run++) offsets[run] = (run_count - 1 - run) * (run_length + 3);
+
+    const f32 *upcoming = random_below(seed, 2) ? weights : NULL;
+    multiply_panel(rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums, stride);
+
+    for (i64 at = 0; at < span(row_count, stride, width); at++) {
+        i64 m = at / stride, n = at % stride;
+        f32 sum = n < width ? 0 : UNTOUCHED;
+        for (i64 run = 0; run < run_count && n < width; run++)
+            for (i64 k = 0; k < run_length; k++)
+                sum = fma_f32(rows[m][offsets[run] + k], weights[(run * run_length + k) * width + n], sum);
+        assert_same(sums[at], sum);
+    }
+    Fenced buffers[] = {input, panel, output, row_list, offset_list};
+    for (int at = 0; at < LENGTH_OF(buffers); at++) fenced_free(buffers[at]);
+}
+
+static void every_tile_is_one_chain_of_multiply_adds(void **state) {
+    u64 seed = 1;
+    for (i64 rows = 0; rows <= 3 * TILE_ROWS + 1; rows++)
+        for (i64 width = WIDEST_LANES; width <= PANEL_WIDTH; width += WIDEST_LANES)
+            check_product(rows, 1 + random_below(&seed, 3), 1 + random_below(&seed, 20), width, &seed);
+    (void)state;
+}
+
+static void blocking_changes_no_bit(void **state) {
+    const i64 runs[][2] = {{0, 5},    {3, 0},   {1, 128}, {1, 129}, {1, 257}, {1, 513},
+                           {1, 1537}, {2, 700}, {7, 21},  {9, 100}, {48, 16}, {700, 1}};
+    u64 seed = 2;
+    for (int at = 0; at < LENGTH_OF(runs); at++) {
+        check_product(2, runs[at][0], runs[at][1], 48, &seed);
+        check_product(13, runs[at][0], runs[at][1], PANEL_WIDTH, &seed);
+    }
+    check_product(97, 1, 600, 32, &seed);
+    (void)state;
+}
+
+static void transposing_writes_only_the_block(void **state) {
+    const i64 sizes[] = {0, 1, 3, 4, 8, 15, 16, 17, 32, 45};
+    u64 seed = 3;
+    for (int pair = 0; pair < LENGTH_OF(sizes) * LENGTH_OF(sizes); pair++) {
+        i64 rows = sizes[pair / LENGTH_OF(sizes)], columns = sizes[pair % LENGTH_OF(sizes)];
+        i64 from_stride = columns + random_below(&seed, 3), to_stride = rows + random_below(&seed, 3);
+        Fenced input = fenced_random(span(rows, from_stride, columns), &seed);
+        Fenced output = fenced_untouched(span(columns, to_stride, rows));
+        f32 *from = input.data, *to = output.data;
+        transpose_block(from, from_stride, rows, columns, to, to_stride);
+        for (i64 at = 0; at < span(columns, to_stride, rows); at++) {
+            i64 column = at / to_stride, row = at % to_stride;
+            assert_same(to[at], row < rows ? from[row * from_stride + column] : UNTOUCHED);
+        }
+        fenced_free(input);
+        fenced_free(output);
+    }
+    (void)state;
+}
+
+static void check_weights(const f32 *scores, const f32 *weights, i64 length, f32 scale) {
+    f32 greatest = -INFINITY;
+    for (i64 at = 0; at < length; at++) greatest = max_f32(greatest, scores[at]);
+    f64 sum = 0;
+    for (i64 at = 0; at < length; at++) {
+        f64 x = scores[at] - greatest, exact = exp(x);
+        if (x < -80)
+            assert_same(weights[at], 0);
+        else
+            assert_true(fabs(weights[at] - exact) <= (3 - x) * 0x1p-23 * exact);
+        sum += exact;
+    }
+    assert_true(length ? fabs(scale * sum - 1) < 2e-6 : scale == 0);
+}
+
+static void rows_are_exponentiated(void **state) {
+    const i64 lengths[] = {0, 1, 3, 4, 15, 16, 17, 100, 509};
+    u64 seed = 4;
+    for (int trial = 0; trial < 8 * LENGTH_OF(lengths); trial++) {
+        i64 rows = trial % 8, length = lengths[trial / 8], stride = (length + 15) / 16 * 16;
+        Fenced before = fenced_new(rows * stride, sizeof(f32)), after = fenced_untouched(rows * stride);
+        Fenced scales = fenced_untouched(rows);
+        f32 *scores = before.data, *weights = after.data;
+        for (i64 at = 0; at < rows * stride; at++) {
+            f32 score = random_real(&seed) * (at / stride % 2 ? 60.0F : 2.0F) - 100;
+            if (at % stride > 0 && random_below(&seed, 8) == 0) score = -INFINITY;
+            weights[at] = scores[at] = at % stride < length ? score : NAN;
+        }
+        exponentiate_rows(weights, stride, rows, length, 0, scales.data);
+        for (i64 row = 0; row < rows; row++)
+            check_weights(scores + row * stride, weights + row * stride, length, ((f32 *)scales.data)[row]);
+        fenced_free(before);
+        fenced_free(after);
+        fenced_free(scales);
+    }
+    (void)state;
+}
+
+static void undefined_rows_are_nan_or_dropped(void **state) {
+    enum { LENGTH = 19, ROWS = 4 };
+    for (int trial = 0; trial < 2 * LENGTH; trial++) {
+        boolean drops_nan = trial % 2;
+        _Alignas(64) f32 scores[ROWS][32] = {0};
+        f32 scales[ROWS];
+        scores[0][trial / 2] = NAN;
+        scores[1][trial / 2] = INFINITY;
+        for (int at = 0; at < LENGTH; at++) scores[2][at] = -INFINITY;
+        exponentiate_rows((f32 *)scores, 32, ROWS, LENGTH, drops_nan, scales);
+        for (int row = 0; row < 3; row++) {
+            assert_same(scales[row], drops_nan ? 0 : NAN);
+            for (int at = 0; at < LENGTH && drops_nan; at++) assert_same(scores[row][at], 0);
+        }
+        assert_same(scales[3], 1.0F / LENGTH);
+        assert_same(scores[3][trial / 2], 1);
+    }
+    (void)state;
+}
+
+static int compare_pairs(const void *a, const void *b) {
+    const u64 *x = a, *y = b;
+    int field = x[0] == y[0];
+    return (x[field] > y[field]) - (x[field] < y[field]);
+}
+
+static void check_sort(i64 length, i64 count, u64 varying, u64 *seed) {
+    Fenced keys = fenced_new(length, sizeof(u64)), spare = fenced_new(3 * length, sizeof(u64));
+    Fenced positions = fenced_new(count, sizeof(i64)), expected = fenced_new(length, sizeof(u64[2]));
+    u64(*pairs)[2] = expected.data;
+    for (i64 at = 0; at < length; at++) {
+        ((u64 *)keys.data)[at] = pairs[at][0] = random_bits(seed) | ~varying;
+        pairs[at][1] = (u64)at;
+    }
+    qsort(pairs, (size_t)length, sizeof *pairs, compare_pairs);
+    sort_positions(keys.data, length, count, spare.data, positions.data);
+    for (i64 at = 0; at < count; at++) assert_int_equal(((i64 *)positions.data)[at], pairs[at][1]);
+    Fenced buffers[] = {keys, spare, positions, expected};
+    for (int at = 0; at < LENGTH_OF(buffers); at++) fenced_free(buffers[at]);
+}
+
+static void sorting_is_stable(void **state) {
+    const i64 lengths[] = {0, 1, 2, 9, 48, 49, 1000};
+    const u64 varying[] = {0, 3, 0x8000000000100001, 0xffffffff, ~(u64)0};
+    u64 seed = 5;
+    for (int at = 0; at < LENGTH_OF(lengths); at++)
+        for (int kind = 0; kind < LENGTH_OF(varying); kind++)
+            for (i64 share = 1; share <= 1024; share *= 2)
+                check_sort(lengths[at], lengths[at] / share, varying[kind], &seed);
+    (void)state;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_tile_is_one_chain_of_multiply_adds), cmocka_unit_test(blocking_changes_no_bit),
+        cmocka_unit_test(transposing_writes_only_the_block),        cmocka_unit_test(rows_are_exponentiated),
+        cmocka_unit_test(undefined_rows_are_nan_or_dropped),        cmocka_unit_test(sorting_is_stable),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
