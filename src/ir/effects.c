@@ -27,8 +27,12 @@ static bool is_inhabited(Graph *g, const Shape *domain) {
     return true;
 }
 
+const Expr *effect_fact(Graph *g, const Value *effect) {
+    if (effect->op == OP_SIZE) return effect->known;
+    return effect->domain.rank ? NULL : scalar_expr(g, effect->body);
+}
+
 void record_effect(Graph *g, Value *effect) {
-    const Expr *fact = effect->known;
     if (effect->op == OP_CHECK) {
         const Expr *condition = scalar_expr(g, effect->body);
         FactScope scope = enter_ranges(g, g->axes, &effect->domain);
@@ -36,9 +40,9 @@ void record_effect(Graph *g, Value *effect) {
         facts_leave(g->arith, scope);
         if (verdict == PROVED) return;
         if (verdict == REFUTED && is_inhabited(g, &effect->domain)) refuse(g, effect);
-        fact = effect->domain.rank ? NULL : condition;
     }
     push(g, &g->effects, effect);
+    const Expr *fact = effect_fact(g, effect);
     if (fact) assume(g->arith, fact);
 }
 

@@ -193,6 +193,9 @@ void ensure(Graph *g, const Expr *condition, const char *message, ...);
 // %V. Other values do not wait for this check, so they must be safe without it.
 void ensure_each(Graph *g, Shape domain, const Scalar *condition, const char *message, ...);
 
+// The condition that holds once a size or a check has run, or NULL.
+const Expr *effect_fact(Graph *g, const Value *effect);
+
 // Whole graphs.
 
 // The values that `value` reads, each once, in order of first use.

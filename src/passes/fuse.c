@@ -14,6 +14,7 @@ typedef struct {
     bool blocked;   // it needs memory
     bool repeated;  // some elements are read more than once
     bool partial;   // it is read under a guard or inside a reduction
+    Value *guard;   // the user whose guard it is read under. Two would each get a copy of it
     int parts;      // of a root: how large its kernel has grown
     bool reduces;   // of a root: its kernel has its one reduction
 } Placement;
@@ -61,8 +62,8 @@ static void add_use(Fusion *fusion, Value *source, const Placement *use) {
         *placement = *use;
         return;
     }
-    placement->blocked |=
-        use->blocked || use->root != placement->root || !shape_same(&use->position, &placement->position);
+    placement->blocked |= use->blocked || use->root != placement->root || use->guard != placement->guard ||
+                          !shape_same(&use->position, &placement->position);
     placement->repeated |= use->repeated;
     placement->partial |= use->partial;
 }
@@ -91,6 +92,7 @@ static void place_operands(Fusion *fusion, Value *value, const Placement *here) 
         if ((*part)->kind != SCALAR_LOAD) continue;
         bool is_reduced = map_get(&reduced, *part), is_guarded = map_get(&guarded, *part);
         Placement use = {here->root, .partial = here->partial || is_reduced || is_guarded};
+        use.guard = is_guarded ? value : here->guard;
         use.blocked = !load_position(g, *part, &use.position) || (matmul && is_reduced);
         for (int k = 0; k < use.position.rank && !use.blocked; k++)
             use.position.at[k] = expr_substitute(g->arith, use.position.at[k], here->position.rank, g->axes,

@@ -1,0 +1,98 @@
+#include "loops/groups.h"
+
+#include "ir/forms.h"
+#include "ir/transform.h"
+
+enum { MAX_STAGES = 12 };
+
+static bool is_plain_compute(Graph *g, const Value *value) {
+    if (value->op != OP_COMPUTE || value->stored || is_transparent(g, value) ||
+        !shape_static_count(&value->shape))
+        return false;
+    const Scalar *reduction = scalar_reduction(value->body);
+    return !reduction || (reduction->kind == SCALAR_REDUCE && !match_matmul(g, value, &(Matmul){0}));
+}
+
+// The axes up to the last one that has more than one element.
+static int significant_axes(const Value *value) {
+    int count = value->shape.rank;
+    while (count && expr_is(value->shape.at[count - 1], 1)) count--;
+    return count;
+}
+
+static bool is_stage(const Values *stages, const Value *value) {
+    each (stage, *stages)
+        if (*stage == value) return true;
+    return false;
+}
+
+// Whether the value has the group's rows, and reads its stages only in its own row. Counts those reads.
+static bool fits_rows(Graph *g, const Value *value, const Group *group, const Shape *rows, int *reads) {
+    if (!is_plain_compute(g, value) || value->shape.rank < rows->rank) return false;
+    if (value->body->reduces && significant_axes(value) > rows->rank) return false;
+    for (int axis = 0; axis < rows->rank; axis++)
+        if (value->shape.at[axis] != rows->at[axis]) return false;
+    Scalars parts = scalar_parts(g, value->body);
+    each (part, parts) {
+        if (!is_stage(&group->stages, (*part)->source)) continue;
+        ++*reads;
+        for (int axis = 0; axis < rows->rank; axis++)
+            if ((*part)->args[axis]->index != g->axes[axis] && !expr_is(rows->at[axis], 1)) return false;
+    }
+    return true;
+}
+
+// Whether a reduction runs along memory. One that runs across it needs its own axes for vector lanes.
+static bool reduces_along_memory(Graph *g, const Scalar *reduction) {
+    Scalars parts = scalar_parts(g, reduction);
+    const Expr *innermost = bound_axes(g, reduction)[reduction->extents->rank - 1];
+    each (part, parts) {
+        int last = (*part)->source ? significant_axes((*part)->source) - 1 : -1;
+        if (last >= 0 && scalar_mentions((*part)->args[last], innermost)) return true;
+    }
+    return false;
+}
+
+// The longest group that starts at `first`. Its rows are those of a reduction among the first two values.
+static Group longest_group(Graph *g, const Values *values, int first) {
+    Group alone = {0}, group = {0};
+    push(g, &alone.stages, values->items[first]);
+    int anchor = first + !values->items[first]->body->reduces;
+    if (anchor == values->count || !is_plain_compute(g, values->items[anchor])) return alone;
+    const Scalar *reduction = scalar_reduction(values->items[anchor]->body);
+    if (!reduction || !reduces_along_memory(g, reduction)) return alone;
+
+    Shape rows = values->items[anchor]->shape;
+    group.shared_axes = rows.rank = significant_axes(values->items[anchor]);
+    // A lone long row is better shared among threads, one stage at a time.
+    int64_t length = shape_static_count(reduction->extents);
+    if (!rows.rank && (length < 0 || length > 1 << 14)) return alone;
+    for (int at = first; at < values->count && group.stages.count < MAX_STAGES; at++) {
+        int reads = 0;
+        if (!fits_rows(g, values->items[at], &group, &rows, &reads) || (at > first && !reads)) break;
+        push(g, &group.stages, values->items[at]);
+    }
+    return group.stages.count > 1 ? group : alone;
+}
+
+Groups group_values(Graph *g) {
+    Values order = graph_order(g), computed = {0};
+    Map last_users = {0};
+    each (value, order) {
+        if ((*value)->body) push(g, &computed, *value);
+        Values operands = value_operands(g, *value);
+        each (operand, operands) map_put(g->job, &last_users, *operand, *value);
+    }
+    each (output, g->outputs) map_put(g->job, &last_users, output->value, NULL);
+
+    Groups groups = {0};
+    for (int first = 0; first < computed.count;) {
+        Group group = longest_group(g, &computed, first);
+        each (stage, group.stages)
+            if (is_stage(&group.stages, map_get(&last_users, *stage)))
+                map_put(g->job, &group.local, *stage, *stage);
+        push(g, &groups, group);
+        first += group.stages.count;
+    }
+    return groups;
+}

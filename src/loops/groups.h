@@ -1,0 +1,17 @@
+// Values that run as one kernel, row by row. Softmax and every kind of norm become one kernel this way,
+// however they were spelled, with their intermediate rows in the cache.
+#pragma once
+
+#include "ir/graph.h"
+
+typedef struct {
+    Values stages;
+    int shared_axes; // each stage reads the others only at its own position along these leading axes
+    Map local;       // the set of stages that nothing else reads
+} Group;
+typedef Vec(Group) Groups;
+
+// All that needs computing, in order. A group of one stage may be any kind of value.
+Groups group_values(Graph *g);
+// A word or two for what the group does, fit for an identifier.
+const char *group_name(Graph *g, const Group *group);

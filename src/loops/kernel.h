@@ -1,0 +1,102 @@
+// A kernel is a nest of loops over flat buffers, which runs once for each of a number of independent tasks.
+// Its expressions are the graph's scalars, and a reduction stays one of them until it is printed.
+#pragma once
+
+#include "ir/forms.h"
+
+typedef struct {
+    Value elements; // what flat loads name. It is first, so a load leads back to its buffer
+    const char *name;
+    Value *tensor;     // the value that it holds; NULL for plain scratch
+    const Expr *count; // of scratch, which each thread has to itself; NULL for a parameter
+    int dropped_axes;  // scratch that holds a tensor holds one position of its leading axes
+    bool written;
+} Buffer;
+typedef Vec(Buffer *) Buffers;
+
+static inline const Buffer *buffer_of(const Scalar *element) { return (const Buffer *)element->source; }
+
+typedef enum {
+    STATEMENT_LOOP,        // for begin <= variable < end: body
+    STATEMENT_VECTOR_LOOP, // the same, with the iterations as lanes. Its body holds only stores
+    STATEMENT_LET,         // variable = value, which is known to satisfy begin <= variable < end
+    STATEMENT_IF,          // if value: body
+    STATEMENT_STORE,       // places[k] = values[k], after all of the values are computed
+    STATEMENT_CALL,        // function(arguments), and its result goes to places[0] if there is one
+    STATEMENT_RETURN,
+} StatementKind;
+
+typedef struct {
+    const Scalar *value; // NULL for a null pointer
+    bool by_address;
+} Argument;
+
+typedef struct Statement Statement;
+typedef Vec(Statement *) Block;
+
+struct Statement {
+    StatementKind kind;
+    const Expr *variable, *begin, *end;
+    const Scalar *value;
+    Scalars places, values;
+    const char *function;
+    Vec(Argument) arguments;
+    Block body;
+    Statement *parent;
+    FactScope facts; // while it is being built
+};
+
+typedef struct {
+    Job *job;
+    Graph *g;
+    const char *name;
+    const Origin *origin;
+    Buffers buffers;
+    const Expr *task, *tasks;
+    const Expr *work; // of one task, in additions
+    Statement *root, *open;
+    Map buffers_by_value;
+} Kernel;
+
+Kernel *kernel_new(Graph *g, const char *name);
+// A variable of the kernel's own. No size has such a name.
+const Expr *kernel_variable(Kernel *k, const char *name);
+
+// Buffers. A tensor becomes a parameter when it is first used, unless it was made local before that.
+
+Buffer *kernel_parameter(Kernel *k, Value *tensor);
+void kernel_keep_local(Kernel *k, Value *tensor, int dropped_axes);
+Buffer *kernel_scratch(Kernel *k, const char *name, Type type, const Expr *count);
+const Scalar *element(Kernel *k, Buffer *buffer, const Expr *offset);
+// The element of `tensor` at (i0, i1, ...), as a place to store to.
+const Scalar *kernel_result(Kernel *k, Value *tensor);
+// x with each load of a tensor made a load of its buffer, simplified under the facts.
+const Scalar *kernel_flatten(Kernel *k, const Scalar *x);
+
+// Statements. Each goes into the innermost open one, and is flattened there.
+
+// Opens the loop over tasks, and returns its variable. end_kernel closes all that is open.
+const Expr *begin_tasks(Kernel *k, const Expr *tasks, const Expr *work);
+void end_kernel(Kernel *k);
+const Expr *begin_loop(Kernel *k, const Expr *variable, const Expr *from, const Expr *to);
+const Expr *begin_vector_loop(Kernel *k, const Expr *variable, const Expr *from, const Expr *to);
+void begin_if(Kernel *k, const Scalar *condition);
+void end(Kernel *k);
+// Names a value that lies in [from, to), or returns it if it needs no name.
+const Expr *let(Kernel *k, const char *name, const Expr *value, const Expr *from, const Expr *to);
+// Defines `axes` as the position at a row-major offset.
+void let_axes(Kernel *k, const Axes *axes, const Expr *offset);
+void store(Kernel *k, const Scalar *place, const Scalar *value);
+void store_all(Kernel *k, int count, const Scalar *const *places, const Scalar *const *values);
+void emit_call(Kernel *k, const Scalar *place, const char *function, int count, const Argument *arguments);
+void emit_return(Kernel *k);
+
+#define call(k, place, function, ...)                                                                        \
+    emit_call(k, place, function, COUNT_OF(((Argument[]){__VA_ARGS__})), (Argument[]){__VA_ARGS__})
+static inline Argument number_argument(Kernel *k, const Expr *x) { return (Argument){scalar_index(k->g, x)}; }
+static inline Argument address_argument(Kernel *k, Buffer *buffer, const Expr *offset) {
+    return (Argument){element(k, buffer, offset), true};
+}
+
+// Assumes what holds inside a statement, or after it if it is a let.
+void assume_statement(Graph *g, const Statement *statement);

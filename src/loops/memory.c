@@ -1,0 +1,53 @@
+// The memory plan. Sizes are symbolic, so temporaries share slots and not offsets: the runtime keeps one
+// block for each slot, as large as it has had to be.
+#include "loops/plan.h"
+
+enum { WEIGHT_ALIGNMENT = 64, SMALL_WEIGHT_BYTES = 32 << 10, MAX_COMPARED_SLOTS = 32 };
+
+// Large weights lie in order of use with nothing between them, so that reading ahead finds the next layer's.
+static void place_weights(Plan *plan) {
+    for (int large = 0; large <= 1; large++)
+        each (weight, plan->weights) {
+            int64_t bytes = tensor_bytes(plan->g, (*weight)->tensor)->constant;
+            if ((bytes > SMALL_WEIGHT_BYTES) != large) continue;
+            (*weight)->index = plan->weight_bytes;
+            plan->weight_bytes += (bytes + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT;
+        }
+}
+
+typedef Vec(int) Slots;
+
+// Takes a free slot: one that is known to be large enough if possible, and the latest freed, as it is in
+// cache.
+static int take_slot(Plan *plan, Slots *free_slots, const Expr *bytes) {
+    Arith *a = plan->g->arith;
+    if (!free_slots->count) {
+        push(plan, &plan->slot_bytes, bytes);
+        return plan->slot_bytes.count - 1;
+    }
+    int last = free_slots->count - 1, best = last, best_fit = 0;
+    for (int at = last; at >= 0 && at > last - MAX_COMPARED_SLOTS && best_fit < 2; at--) {
+        const Expr *held = plan->slot_bytes.items[free_slots->items[at]];
+        int fit = held == bytes ? 2 : proves(a, expr_le(a, bytes, held));
+        if (fit > best_fit) best = at, best_fit = fit;
+    }
+    int slot = free_slots->items[best];
+    for (free_slots->count--; best < last; best++) free_slots->items[best] = free_slots->items[best + 1];
+    if (!best_fit)
+        plan->slot_bytes.items[slot] = expr_simplify(a, expr_max(a, plan->slot_bytes.items[slot], bytes));
+    return slot;
+}
+
+void plan_memory(Plan *plan) {
+    place_weights(plan);
+    Slots free_slots = {0}, *freed_after = allocate(plan, Slots, plan->steps.count);
+    int step = 0;
+    each (temporary, plan->temporaries) {
+        Storage *storage = *temporary;
+        if (storage->region != IN_SLOT) continue;
+        for (; step < storage->first_step; step++)
+            each (slot, freed_after[step]) push(plan, &free_slots, *slot);
+        storage->index = take_slot(plan, &free_slots, tensor_bytes(plan->g, storage->tensor));
+        push(plan, &freed_after[storage->last_step], (int)storage->index);
+    }
+}

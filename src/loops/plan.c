@@ -1,0 +1,135 @@
+#include "loops/plan.h"
+
+#include "ir/transform.h"
+
+const Expr *tensor_bytes(Graph *g, const Value *tensor) {
+    return expr_scale(g->arith, shape_count(g, &tensor->shape), TYPES[tensor->type].bytes);
+}
+
+void assume_step(Graph *g, const Step *step) {
+    const Expr *fact = step->effect ? effect_fact(g, step->effect) : NULL;
+    if (fact) assume(g->arith, fact);
+}
+
+static Storage *add_storage(Plan *plan, Value *tensor, Region region, int64_t index) {
+    Storage *storage = keep(plan, Storage, {region, index, tensor, plan->steps.count, plan->steps.count});
+    map_put(plan->job, &plan->storage, tensor, storage);
+    if (region == IN_WEIGHTS) push(plan, &plan->weights, storage);
+    if (region == IN_SLOT) push(plan, &plan->temporaries, storage);
+    return storage;
+}
+
+static void schedule_alone(Plan *plan, Value *value) {
+    plan->schedule(plan, &(Group){.stages = {&value, 1}}, NULL);
+}
+
+// The storage of a tensor that is about to be read. Schedules make values of their own, which are computed
+// now.
+static Storage *storage_to_read(Plan *plan, Value *tensor) {
+    if (!map_get(&plan->storage, tensor)) {
+        if (tensor->op == OP_CONSTANT) return add_storage(plan, tensor, IN_WEIGHTS, 0);
+        schedule_alone(plan, tensor);
+    }
+    return map_get(&plan->storage, tensor);
+}
+
+void plan_add(Plan *plan, Kernel *kernel) {
+    end_kernel(kernel);
+    each (buffer, kernel->buffers)
+        if (!(*buffer)->written) storage_to_read(plan, (*buffer)->tensor);
+    each (buffer, kernel->buffers) {
+        if ((*buffer)->count) continue;
+        Storage *storage = map_get(&plan->storage, (*buffer)->tensor);
+        if (!storage) storage = add_storage(plan, (*buffer)->tensor, IN_SLOT, 0);
+        storage->last_step = plan->steps.count;
+    }
+    push(plan, &plan->steps, (Step){kernel});
+}
+
+static bool needs_no_kernel(Graph *g, const Value *effect) {
+    if (effect->domain.rank || !scalar_expr(g, effect->body)) return false;
+    each (shown, effect->extra)
+        if (!scalar_expr(g, *shown)) return false;
+    return true;
+}
+
+static void add_effect(Plan *plan, const Group *group) {
+    Graph *g = plan->g;
+    Value *effect = group->stages.items[0];
+    if (needs_no_kernel(g, effect)) {
+        push(plan, &plan->steps, (Step){0});
+    } else {
+        Shape shape = {1, {expr_int(g->arith, 1 + effect->extra.count)}};
+        Value *report = keep(g, Value, {OP_INPUT, TYPE_I64, shape, shape});
+        plan->schedule(plan, group, report);
+        plan->steps.items[plan->steps.count - 1].report = report;
+    }
+    Step *step = &plan->steps.items[plan->steps.count - 1];
+    step->effect = effect;
+    assume_step(g, step);
+}
+
+// The tensor whose elements are the value's, in the same order; NULL if there is none.
+static Value *reshaped_source(Graph *g, const Value *value) {
+    if (value->op != OP_COMPUTE || value->body->kind != SCALAR_LOAD) return NULL;
+    Shape axes = axes_of(g, value->shape.rank);
+    FactScope scope = enter_ranges(g, g->axes, &value->shape);
+    const Expr *offset = load_offset(g, value->body);
+    bool same = offset && offset == expr_simplify(g->arith, flatten(g, &axes, &value->shape));
+    facts_leave(g->arith, scope);
+    return same && tensor_bytes(g, value) == tensor_bytes(g, value->body->source) ? value->body->source
+                                                                                  : NULL;
+}
+
+static void add_group(Plan *plan, const Group *group) {
+    Graph *g = plan->g;
+    Value *value = group->stages.items[0],
+          *source = group->stages.count == 1 ? reshaped_source(g, value) : NULL;
+    if (value->op == OP_CHECK || value->op == OP_SIZE) {
+        add_effect(plan, group);
+    } else if (!shape_static_count(&value->shape)) {
+        Kernel *nothing = kernel_new(g, "nothing");
+        kernel_result(nothing, value);
+        plan_add(plan, nothing);
+    } else if (source) {
+        map_put(g->job, &plan->storage, value, storage_to_read(plan, source));
+    } else {
+        plan->schedule(plan, group, NULL);
+    }
+}
+
+// An output is computed in place if its memory is no other port's, and its shape is known that early.
+static void add_output(Plan *plan, int index, int last_effect) {
+    Graph *g = plan->g;
+    Value *value = g->outputs.items[index].value;
+    Storage *storage = storage_to_read(plan, value);
+    if (storage->region != IN_SLOT || (storage->tensor != value && storage->first_step <= last_effect)) {
+        const Scalar *position[MAX_RANK];
+        for (int axis = 0; axis < value->shape.rank; axis++) position[axis] = scalar_index(g, g->axes[axis]);
+        Value *copy = keep(g, Value, {OP_COMPUTE, value->type, value->shape, value->shape, .stored = true});
+        copy->body = scalar_build(
+            g, (Scalar){SCALAR_LOAD, .count = value->shape.rank, .args = position, .source = value});
+        storage = storage_to_read(plan, copy);
+    }
+    *storage = (Storage){IN_OUTPUT, index, value, storage->first_step};
+}
+
+Plan *plan_graph(Graph *g, Schedule *schedule) {
+    Plan *plan = keep(g, Plan, {g->job, g, schedule});
+    Groups groups = group_values(g);
+    graph_forget_effects(g);
+    for (int index = 0; index < g->inputs.count; index++)
+        add_storage(plan, g->inputs.items[index].value, IN_INPUT, index);
+
+    int last_effect = -1;
+    each (group, groups) {
+        graph_set_origin(g, group->stages.items[group->stages.count - 1]->origin);
+        add_group(plan, group);
+        if (plan->steps.count && plan->steps.items[plan->steps.count - 1].effect)
+            last_effect = plan->steps.count - 1;
+    }
+    graph_set_origin(g, NULL);
+    for (int index = 0; index < g->outputs.count; index++) add_output(plan, index, last_effect);
+    plan_memory(plan);
+    return plan;
+}

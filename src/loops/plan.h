@@ -1,0 +1,47 @@
+// The plan of a call: its steps in order, and where each tensor lives meanwhile.
+#pragma once
+
+#include "loops/groups.h"
+#include "loops/kernel.h"
+
+// Runs a kernel, or takes an effect, or both. An effect that needs a kernel has it write a `report`:
+// the size, or for a check whether it failed and then the values of its message.
+typedef struct {
+    Kernel *kernel;
+    Value *effect, *report;
+} Step;
+
+typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT } Region;
+
+typedef struct {
+    Region region;
+    int64_t index; // of the input, output or slot; for a weight, its offset in bytes
+    Value *tensor;
+    int first_step, last_step;
+} Storage;
+
+typedef struct Plan Plan;
+// Adds the steps that compute a group. For an effect, `report` is the tensor to write.
+typedef void Schedule(Plan *plan, const Group *group, Value *report);
+
+struct Plan {
+    Job *job;
+    Graph *g;
+    Schedule *schedule;
+    Vec(Step) steps;
+    Map storage; // of each tensor that is computed or used so far. A reshape shares its source's
+    Vec(Storage *) weights, temporaries;
+    int64_t weight_bytes;
+    Exprs slot_bytes; // the most that each slot of the workspace holds
+};
+
+Plan *plan_graph(Graph *g, Schedule *schedule);
+// Closes a kernel and adds it as a step, after steps for any new values that it reads.
+void plan_add(Plan *plan, Kernel *kernel);
+// Places the weights, and shares slots among temporaries that are never needed together.
+void plan_memory(Plan *plan);
+
+const Expr *tensor_bytes(Graph *g, const Value *tensor);
+// Assumes what an effect establishes. A walk over the steps starts from graph_forget_effects.
+void assume_step(Graph *g, const Step *step);
+void plan_print(Plan *plan, Text *out);

@@ -1,0 +1,33 @@
+#include "ir/transform.h"
+#include "target/cpu/schedules.h"
+
+static void schedule_compute(Kernel *k, Value *value) {
+    Matmul matmul;
+    Attention attention;
+    if (match_matmul(k->g, value, &matmul)) return schedule_matmul(k, value, matmul);
+    if (match_attention(k->g, value, &attention)) return schedule_attention(k, value, &attention);
+    schedule_map(k, domain_axes(k->g, value), kernel_result(k, value), value->body);
+}
+
+static void copy_base(Plan *plan, Value *scatter) {
+    Graph *g = plan->g;
+    Kernel *k = kernel_new(g, "copy");
+    schedule_map(k, domain_axes(g, scatter->base), kernel_result(k, scatter),
+                 load(g, scatter->base, axes_of(g, scatter->shape.rank)));
+    plan_add(plan, k);
+}
+
+void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
+    Value *value = group->stages.items[0];
+    if (value->op == OP_SCATTER) copy_base(plan, value);
+    Kernel *k = kernel_new(plan->g, group_name(plan->g, group));
+    switch (value->op) {
+    case OP_SCAN: schedule_scan(k, value); break;
+    case OP_SORT: schedule_sort(k, value); break;
+    case OP_SCATTER: schedule_scatter(k, value); break;
+    case OP_CHECK: schedule_check(k, value, report); break;
+    case OP_SIZE: schedule_map(k, (Axes){0}, kernel_result(k, report), value->body); break;
+    default: group->stages.count > 1 ? schedule_rows(k, group) : schedule_compute(k, value);
+    }
+    plan_add(plan, k);
+}

@@ -1,0 +1,41 @@
+// How each form of value runs on a CPU. No schedule's arithmetic depends on how tasks fall to threads.
+#pragma once
+
+#include "loops/plan.h"
+
+void schedule_for_cpu(Plan *plan, const Group *group, Value *report);
+
+void schedule_matmul(Kernel *k, Value *value, Matmul matmul);
+void schedule_attention(Kernel *k, Value *value, const Attention *attention);
+void schedule_rows(Kernel *k, const Group *group);
+void schedule_scan(Kernel *k, Value *scan);
+void schedule_sort(Kernel *k, Value *sort);
+void schedule_scatter(Kernel *k, Value *scatter);
+void schedule_check(Kernel *k, Value *check, Value *report);
+// Stores `value` at each position of `axes`, as the whole of a kernel.
+void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
+
+// The same, inside a task.
+void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
+// The same along one variable, with vectors where they help.
+void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
+                 const Scalar *value);
+
+// How many columns each panel of a right operand has.
+int64_t panel_width(const Expr *columns);
+
+// A range cut into parts of equal size, but for a smaller last one.
+typedef struct {
+    const Expr *total, *count, *size;
+    int64_t most; // a bound on the size
+} Split;
+
+// As few parts as can be, evenly. Their size is a multiple of `unit`, as `most` must be.
+Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit);
+
+typedef struct {
+    const Expr *first, *end;
+} Range;
+
+// Names the bounds of one part, as first_<name> and end_<name>.
+Range let_part(Kernel *k, const char *name, const Split *split, const Expr *part);

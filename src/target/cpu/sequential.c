@@ -1,0 +1,100 @@
+// Scans, sorts, scatters and checks: work that has an order along some axes, and is parallel along the rest.
+#include "ir/transform.h"
+#include "loops/strides.h"
+#include "target/cpu/schedules.h"
+
+enum { SORT_WORK = 256, SERIAL_WORK = 16 };
+
+void schedule_scan(Kernel *k, Value *scan) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    Axes before = {0}, after = {0};
+    for (int axis = 0; axis < scan->shape.rank; axis++)
+        if (axis != scan->axis && !expr_is(scan->shape.at[axis], 1))
+            axes_append(g, axis < scan->axis ? &before : &after, g->axes[axis], scan->shape.at[axis]);
+    const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis], *one = expr_int(a, 1);
+    const Expr *work = expr_scale(a, expr_mul(a, steps, shape_count(g, &after.extents)), SERIAL_WORK);
+    const Expr *tasks = expr_mul(a, shape_count(g, &before.extents), expr_min(a, steps, one));
+    const Scalar *result = kernel_result(k, scan);
+    let_axes(k, &before, begin_tasks(k, tasks, work));
+
+    Shape first = {1, {expr_int(a, 0)}}, previous = {1, {expr_offset(a, step, -1)}};
+    store_each(k, after, scalar_substitute(g, result, &step, &first),
+               scalar_substitute(g, scan->body, &step, &first));
+    begin_loop(k, step, one, steps);
+    store_each(k, after, result,
+               scalar_binary(g, scan->combine, scalar_substitute(g, result, &step, &previous), scan->body));
+}
+
+void schedule_sort(Kernel *k, Value *sort) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    int last = sort->domain.rank - 1;
+    const Expr *length = sort->domain.at[last], *zero = expr_int(a, 0);
+    Axes rows = {axes_of(g, last), sort->domain};
+    rows.extents.rank = last;
+    const Scalar *result = scalar_substitute(g, kernel_result(k, sort), &g->axes[last], &(Shape){1, {zero}});
+    Buffer *keys = kernel_scratch(k, "keys", TYPE_U64, length);
+    Buffer *spare = kernel_scratch(k, "spare", TYPE_U64, expr_scale(a, length, 3));
+    let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), expr_scale(a, length, SORT_WORK)));
+
+    const Scalar *key = element(k, keys, begin_loop(k, g->axes[last], zero, length));
+    call(k, key, formatted(k, "order_%s", TYPES[sort->body->type].c_name), (Argument){sort->body});
+    if (sort->descending) store(k, key, scalar_unary(g, FN_NOT, key));
+    end(k);
+    call(k, NULL, "sort_positions", address_argument(k, keys, zero), number_argument(k, length),
+         number_argument(k, sort->shape.at[last]), address_argument(k, spare, zero),
+         (Argument){result, true});
+}
+
+// Whether updates that differ along this axis never meet, as it is one of the indices of the position.
+static bool separates_updates(const Value *scatter, const Expr *axis) {
+    for (int at = 1; at < scatter->extra.count; at++)
+        if (scatter->extra.items[at]->index == axis) return true;
+    return false;
+}
+
+void schedule_scatter(Kernel *k, Value *scatter) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Scalar *active = scatter->extra.items[0];
+    Axes axes = domain_axes(g, scatter), parallel = {0}, ordered = {0}, lanes = {0};
+    for (int axis = 0; axis < axes.variables.rank; axis++) {
+        const Expr *variable = axes.variables.at[axis];
+        Axes *role = &ordered;
+        if (separates_updates(scatter, variable) && axis < axes.variables.rank - 1) role = &parallel;
+        if (separates_updates(scatter, variable) && ordered.variables.rank &&
+            !scalar_mentions(active, variable))
+            role = &lanes;
+        axes_append(g, role, variable, axes.extents.at[axis]);
+    }
+    kernel_result(k, scatter);
+    const Scalar *place = scalar_build(g, (Scalar){SCALAR_LOAD, .count = scatter->shape.rank,
+                                                   .args = scatter->extra.items + 1, .source = scatter});
+    const Expr *updates = expr_mul(a, shape_count(g, &ordered.extents), shape_count(g, &lanes.extents));
+    let_axes(k, &parallel,
+             begin_tasks(k, shape_count(g, &parallel.extents), expr_scale(a, updates, SERIAL_WORK)));
+    for (int axis = 0; axis < ordered.variables.rank; axis++)
+        begin_loop(k, ordered.variables.at[axis], expr_int(a, 0), ordered.extents.at[axis]);
+    if (!scalar_is(active, 1)) begin_if(k, active);
+    store_each(k, lanes, place,
+               scatter->combine ? scalar_binary(g, scatter->combine, place, scatter->body) : scatter->body);
+}
+
+void schedule_check(Kernel *k, Value *check, Value *report) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *zero = expr_int(a, 0), *one = expr_int(a, 1);
+    kernel_result(k, report);
+    Buffer *out = kernel_parameter(k, report);
+    begin_tasks(k, one, one);
+    store(k, element(k, out, zero), scalar_index(g, zero));
+    Axes axes = domain_axes(g, check);
+    for (int axis = 0; axis < axes.variables.rank; axis++)
+        begin_loop(k, axes.variables.at[axis], zero, axes.extents.at[axis]);
+    begin_if(k, scalar_unary(g, FN_NOT, check->body));
+    store(k, element(k, out, zero), scalar_index(g, one));
+    for (int at = 0; at < check->extra.count; at++)
+        store(k, element(k, out, expr_int(a, at + 1)), check->extra.items[at]);
+    emit_return(k);
+}
