@@ -13,9 +13,10 @@
 // Adding 1.5 * 2**23 rounds a small number to an integer, and leaves it in the low bits.
 #define ROUNDER 12582912.0F
 
+// Of at most 16 terms.
 INLINE Real REAL(polynomial)(Real x, const f32 *terms, int count) {
     Real sum = splat(terms[count - 1]);
-    UNROLLED for (int k = count - 2; k >= 0; k--) sum = multiply_add(sum, x, splat(terms[k]));
+    EACH_BELOW(k, count - 1, 16) { sum = multiply_add(sum, x, splat(terms[count - 2 - k])); }
     return sum;
 }
 

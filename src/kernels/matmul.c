@@ -4,10 +4,12 @@
 #include "vector.h"
 
 enum {
-    TILE_VECTORS = REGISTER_COUNT / 8, // sums take three quarters of the registers
+    TILE_VECTORS = REGISTER_COUNT / 8, // the sums take three quarters of the registers
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    BLOCK_DEPTH = 256, // at most this many rows of the panel make a block
     CACHE_LINE = 64,
+    L1_BLOCK_BYTES = 24 << 10,
+    L2_BLOCK_BYTES = 128 << 10,
+    MANY_ROWS = 16, // enough that arithmetic takes longer than fetching the panel from memory
 };
 
 // Some whole runs, or a part of one.
@@ -17,57 +19,77 @@ typedef struct {
     i64 start, length; // within each run
     i64 width, sums_stride;
     boolean continues; // the sums hold the results of earlier blocks
-    // While one block is multiplied, the next is fetched: `pace` bytes for each step of each tile.
+    // While one block is multiplied, the next is fetched: `pace` bytes at each step of each tile.
     const char *ahead;
     i64 pace;
 } Block;
 
-typedef void Tile(Block *block, const f32 *const *rows, const f32 *panel, f32 *sums);
+// Covers `pace` bytes with few repeats, since even a repeated fetch takes a place in the queue.
+INLINE void fetch_into_l2(const char *ahead, i64 pace, int vectors) {
+    const int most_lines = vectors * (int)sizeof(vf32) / CACHE_LINE;
+    __builtin_prefetch(ahead, 0, 2);
+    if (most_lines < 2 || pace <= CACHE_LINE) return;
+    __builtin_prefetch(ahead + CACHE_LINE, 0, 2);
+    if (most_lines < 3 || pace <= 2L * CACHE_LINE) return;
+    __builtin_prefetch(ahead + 2L * CACHE_LINE, 0, 2);
+    __builtin_prefetch(ahead + 3L * CACHE_LINE, 0, 2);
+}
 
-INLINE void fetch_into_l2(const char *address) { __builtin_prefetch(address, 0, 2); }
+// Hides where an address came from. Otherwise gcc keeps every address of a tile on the stack, for its stores.
+INLINE const f32 *afresh(const f32 *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
 
-// `row_count` and `vectors` are constants, so the arrays become registers.
-INLINE void multiply_tile(int row_count, int vectors, Block *block, const f32 *const *rows, const f32 *panel,
+#define EACH_ROW(m) EACH_BELOW(m, height, TILE_ROWS)
+#define EACH_VECTOR(n) EACH_BELOW(n, vectors, TILE_VECTORS)
+
+// `height` and `vectors` are constants, so the arrays become registers.
+INLINE void multiply_tile(int height, int vectors, Block *block, const f32 *const *rows, const f32 *panel,
                           f32 *sums) {
-    const i64 length = block->length, pace = block->pace, sums_stride = block->sums_stride;
-    const i64 width = block->width;
-    const char *ahead = block->ahead;
     vf32 tile[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int m = 0; m < row_count; m++) UNROLLED for (int n = 0; n < vectors; n++) tile[m][n] =
-        block->continues ? load_vf32(sums + m * sums_stride + n * LANES) : splat_vf32(0);
-
-    for (i64 run = 0; run < block->run_count; run++) {
-        const f32 *row[TILE_ROWS];
-        UNROLLED for (int m = 0; m < row_count; m++) row[m] =
-            rows[m] + block->run_offsets[run] + block->start;
-        for (i64 k = 0; k < length; k++, panel += width, ahead += pace) {
-            fetch_into_l2(ahead);
-            if (pace > CACHE_LINE)
-                UNROLLED for (int line = 1; line < vectors * (int)sizeof(vf32) / CACHE_LINE; line++)
-                    fetch_into_l2(ahead + line * CACHE_LINE);
-            vf32 weights[TILE_VECTORS];
-            UNROLLED for (int n = 0; n < vectors; n++) weights[n] = load_vf32(panel + n * LANES);
-            UNROLLED for (int m = 0; m < row_count; m++) {
-                vf32 factor = splat_vf32(row[m][k]);
-                UNROLLED for (int n = 0; n < vectors; n++) tile[m][n] =
-                    fma_vf32(factor, weights[n], tile[m][n]);
-            }
+    EACH_ROW(m) {
+        EACH_VECTOR(n) { tile[m][n] = splat_vf32(0); }
+    }
+    if (block->continues) {
+        EACH_ROW(m) {
+            const f32 *from = afresh(sums + m * block->sums_stride);
+            EACH_VECTOR(n) { tile[m][n] = load_vf32(from + n * LANES); }
         }
     }
 
+    const i64 length = block->length, width = block->width, pace = block->pace;
+    const char *ahead = block->ahead;
+    for (i64 run = 0; run < block->run_count; run++) {
+        const f32 *row[TILE_ROWS];
+        EACH_ROW(m) { row[m] = rows[m] + block->run_offsets[run] + block->start; }
+        for (i64 k = 0; k < length; k++, panel += width, ahead += pace) {
+            fetch_into_l2(ahead, pace, vectors);
+            vf32 weights[TILE_VECTORS];
+            EACH_VECTOR(n) { weights[n] = load_vf32(panel + n * LANES); }
+            EACH_ROW(m) {
+                vf32 factor = splat_vf32(row[m][k]);
+                EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
+            }
+        }
+    }
     block->ahead = ahead;
-    UNROLLED for (int m = 0; m < row_count; m++) UNROLLED for (int n = 0; n < vectors; n++)
-        store_vf32(sums + m * sums_stride + n * LANES, tile[m][n]);
+
+    const i64 stride = block->sums_stride;
+    EACH_ROW(m) {
+        EACH_VECTOR(n) { store_vf32(sums + m * stride + n * LANES, tile[m][n]); }
+    }
 }
 
-// Only a tile that is wider than WIDEST_LANES can meet a narrower panel.
-#define EACH_HEIGHT(X, vectors)                                                                              \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+// X(height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be narrower.
+#define EACH_HEIGHT(X, wide) X(1, wide) X(2, wide) X(3, wide) X(4, wide) X(5, wide) X(6, wide)
 #if LANES == 16
 #define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #else
 #define EACH_TILE(X) EACH_HEIGHT(X, TILE_VECTORS)
 #endif
+
+typedef void Tile(Block *block, const f32 *const *rows, const f32 *panel, f32 *sums);
 
 #define X(height, vectors)                                                                                   \
     static void tile_##height##_by_##vectors(Block *block, const f32 *const *rows, const f32 *panel,         \
@@ -83,7 +105,7 @@ static Tile *const TILES[TILE_ROWS][TILE_VECTORS] = {EACH_TILE(X)};
 
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
-// Tiles differ in height by one at most, since a short tile spends its time on loads.
+// Tiles differ in height by one at most, since a short tile spends its time on loads. `next` may be null.
 static void multiply_block(Block *block, const f32 *const *rows, i64 row_count, const f32 *panel,
                            const f32 *next, f32 *sums) {
     i64 tiles = divide_up(row_count, TILE_ROWS), columns = index_min(block->width, TILE_COLUMNS);
@@ -99,7 +121,15 @@ static void multiply_block(Block *block, const f32 *const *rows, i64 row_count, 
     }
 }
 
-// The size of the fewest equal parts of `total` that are at most `limit` each.
+// The most rows of the panel in a block. Deep blocks save and restore the sums less often. But with few rows
+// L2 is busy taking in the next block, so tiles after the first should find this one in L1.
+static i64 block_depth(i64 row_count, i64 width) {
+    boolean has_one_tile = row_count <= TILE_ROWS && width <= TILE_COLUMNS;
+    return (has_one_tile || row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
+           (width * (i64)sizeof(f32));
+}
+
+// The size of the fewest near-equal parts of `total` that are at most `limit` each.
 static i64 even_part(i64 total, i64 limit) {
     return total <= limit ? total : divide_up(total, divide_up(total, limit));
 }
@@ -107,15 +137,15 @@ static i64 even_part(i64 total, i64 limit) {
 void multiply_panel(const f32 *const *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
                     i64 sums_stride) {
-    if (row_count == 0) return;
+    if (row_count == 0 || width == 0) return;
     Block block = {.width = width, .sums_stride = sums_stride};
     if (run_count == 0 || run_length == 0) {
-        multiply_block(&block, rows, row_count, panel, 0, sums);
+        multiply_block(&block, rows, row_count, panel, 0, sums); // a block of no runs stores zeros
         return;
     }
     const f32 *end = panel + run_count * run_length * width;
-    i64 length = even_part(run_length, BLOCK_DEPTH);
-    i64 runs = even_part(run_count, index_max(BLOCK_DEPTH / run_length, 1));
+    i64 depth = block_depth(row_count, width), length = even_part(run_length, depth);
+    i64 runs = run_count > 1 && run_length < depth ? even_part(run_count, depth / run_length) : 1;
     for (i64 run = 0; run < run_count; run += runs) {
         block.run_offsets = run_offsets + run;
         block.run_count = index_min(runs, run_count - run);

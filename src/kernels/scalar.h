@@ -28,6 +28,11 @@ typedef u16 f16;
 typedef u16 bf16;
 typedef u8 boolean; // 0 or 1, once it has passed through `truth`
 
+// An unrolled loop up to `count`, which need only be a constant once inlined. clang unrolls before it
+// inlines, so the loop itself runs to `most`, a constant of at most 16.
+#define EACH_BELOW(index, count, most)                                                                       \
+    UNROLLED for (i64 index = 0; (index) < (most); (index)++) if ((index) < (count))
+
 INLINE boolean truth(u8 byte) { return byte != 0; }
 
 // ---- Bools and integers

@@ -1,11 +1,10 @@
-// exponentiate_rows works on several rows at once, so that one row's chains of dependent steps hide
-// another's.
+// exponentiate_rows works on several rows at once, to hide the latency of each row's maximum and sum.
 #include "kernels.h"
 #include "vector.h"
 
 enum { ROWS_AT_ONCE = 4 };
 
-// exp(x) for x <= 0, with two thirds of exp_vf32's work. Its error, (3 + |x|) * 2**-23 of the result, grows
+// exp(x) for x <= 0, in fewer steps than exp_vf32. Its error, (3 + |x|) * 2**-23 of the result, grows
 // no faster than what rounding x itself costs. Below -80 it gives 0: such weights count for nothing beside
 // the greatest, which is 1, and subnormal ones would slow the product that follows.
 INLINE vf32 exp_of_negative(vf32 x) {
@@ -22,32 +21,34 @@ INLINE vf32 exp_of_negative(vf32 x) {
 // The greatest score may miss a NaN, which reaches the sum regardless.
 DEFINE_FOLD(at_least_vf32)
 
+#define EACH_ROW(row) EACH_BELOW(row, rows, ROWS_AT_ONCE)
+
 // `rows` is a constant, and `length` is at least 1.
 INLINE void exponentiate_together(int rows, f32 *scores, i64 stride, i64 length, f32 *scales) {
     const i64 last = (length - 1) / LANES * LANES;
     vf32 greatest[ROWS_AT_ONCE], sums[ROWS_AT_ONCE];
     // Padding the last vector with -infinity makes it like any other.
-    UNROLLED for (int row = 0; row < rows; row++) {
+    EACH_ROW(row) {
         f32 *tail = scores + row * stride + last;
         greatest[row] =
             select_vf32(lanes_below(length - last), load_vf32(tail), splat_vf32(-__builtin_inff()));
         store_vf32(tail, greatest[row]);
     }
-    for (i64 at = 0; at < last; at += LANES)
-        UNROLLED for (int row = 0; row < rows; row++) greatest[row] =
-            at_least_vf32(greatest[row], load_vf32(scores + row * stride + at));
-    UNROLLED for (int row = 0; row < rows; row++) {
+    for (i64 at = 0; at < last; at += LANES) {
+        EACH_ROW(row) { greatest[row] = at_least_vf32(greatest[row], load_vf32(scores + row * stride + at)); }
+    }
+    EACH_ROW(row) {
         greatest[row] = splat_vf32(fold_at_least_vf32(greatest[row]));
         sums[row] = splat_vf32(0);
     }
     for (i64 at = 0; at <= last; at += LANES) {
-        UNROLLED for (int row = 0; row < rows; row++) {
+        EACH_ROW(row) {
             vf32 weights = exp_of_negative(load_vf32(scores + row * stride + at) - greatest[row]);
             store_vf32(scores + row * stride + at, weights);
             sums[row] += weights;
         }
     }
-    UNROLLED for (int row = 0; row < rows; row++) scales[row] = 1 / fold_add_vf32(sums[row]);
+    EACH_ROW(row) { scales[row] = 1 / fold_add_vf32(sums[row]); }
 }
 
 void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 length, boolean drops_nan, f32 *scales) {

@@ -33,8 +33,7 @@ INLINE void transpose_square(const f32 *from, i64 from_stride, i64 rows, i64 col
 #if LANES > 8
     SWAP_BIT(square, 8)
 #endif
-    UNROLLED for (int column = 0; column < LANES; column++) {
-        if (column >= columns) continue;
+    EACH_BELOW(column, columns, LANES) {
         if (rows == LANES)
             store_vf32(to + column * to_stride, square[column]);
         else
