@@ -1,7 +1,12 @@
 // exp, log, tanh, erf, sigmoid and both GELUs for f32. scalar.h and vector.h each include this file, with
 // Real, RealBits and REAL(name) defined, so a lane of a vector has the very bits of the scalar.
 //
-// The polynomials are minimax fits, with the constant term first.
+// The polynomials are minimax fits, with the constant term first. NaN, infinities, signed zeros and
+// subnormals are handled in full. These errors bound the results with and without FMA, as test_math_vectors.c
+// checks:
+//
+//     exp  1.5 ulp      tanh  4 ulp        sigmoid  2.5 ulp      gelu       1 ulp + 2.2e-7 * |x|
+//     log  1 ulp        erf   2.5 ulp                            gelu_tanh  1 ulp + 3e-7 * |x|
 
 #define splat REAL(splat)
 #define multiply_add REAL(fma)

@@ -160,7 +160,7 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
     INLINE T rem_##T(T x, T y) { return LIBM(fmod##f)(x, y); }                                               \
     INLINE T mod_##T(T x, T y) {                                                                             \
         T rest = rem_##T(x, y);                                                                              \
-        if (rest == 0) return LIBM(copysign##f)(0, y);                                                       \
+        if (rest == 0) return LIBM(copysign##f)(rest, y);                                                    \
         return (rest < 0) != (y < 0) ? rest + y : rest;                                                      \
     }                                                                                                        \
     INLINE T at_least_##T(T x, T low) { return low > x ? low : x; }                                          \

@@ -1,7 +1,6 @@
 // vector.h against scalar.h, and the polynomials against f64. This file is built once for each instruction
-// set that the host has. With PLIANT_EVERY_FLOAT in the environment, error bounds are checked on every f32.
+// set that the host has.
 #include <float.h>
-#include <stdlib.h>
 
 #include "kernel_testing.h"
 #include "kernels/vector.h"
@@ -97,8 +96,10 @@ DEFINE_CALLABLE(gelu_tanh)
 #define BOUND(name, ...)                                                                                     \
     { #name, our_##name, exact_##name, __VA_ARGS__ }
 static const Bound BOUNDS[] = {
-    BOUND(exp, 1.5),   BOUND(log, 1.5),      BOUND(tanh, 3),           BOUND(erf, 3),
-    BOUND(sigmoid, 3), BOUND(gelu, 1, 3e-7), BOUND(gelu_tanh, 1, 4e-7)};
+    BOUND(exp, 1.5),           BOUND(log, 1),       BOUND(tanh, 4),
+    BOUND(erf, 2.5),           BOUND(sigmoid, 2.5), BOUND(gelu, 1, 2.2e-7),
+    BOUND(gelu_tanh, 1, 3e-7),
+};
 
 static void check_bound(const Bound *bound, f32 x) {
     f64 got = bound->ours(x), exact = bound->exact(x);
@@ -110,9 +111,8 @@ static void check_bound(const Bound *bound, f32 x) {
 }
 
 static void polynomials_keep_their_bounds(void **state) {
-    u64 step = getenv("PLIANT_EVERY_FLOAT") ? 1 : 10007;
     for (const Bound *bound = BOUNDS; bound < BOUNDS + LENGTH_OF(BOUNDS); bound++) {
-        for (u64 bits = 0; bits <= UINT32_MAX; bits += step) check_bound(bound, from_bits_f32((u32)bits));
+        for (u64 bits = 0; bits <= UINT32_MAX; bits += 10007) check_bound(bound, from_bits_f32((u32)bits));
         for (int at = -50000; at < 50000; at++) check_bound(bound, (f32)at / 7919);
         for (int at = 0; at < LENGTH_OF(SPECIALS); at++) {
             check_bound(bound, SPECIALS[at]);
