@@ -37,7 +37,7 @@ typedef struct {
 
 // The pieces of a share that nobody has taken, and how many threads may take them.
 typedef struct {
-    _Alignas(8) uint16_t front, back;
+    uint16_t front, back;
     uint32_t threads;
 } Share;
 
