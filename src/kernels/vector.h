@@ -38,12 +38,12 @@ INLINE void store_vf32(f32 *to, vf32 v) { *(vf32_in_memory *)to = v; }
 INLINE vu32 to_bits_vf32(vf32 x) { return (vu32)x; }
 INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
 
-// One instruction on registers of the asm constraint `in`, with x as %1 and y as %2. Compilers disagree on
-// their builtins for these, and their intrinsics headers take longer to parse than a model takes to build.
-#define INSTRUCTION(in, text, x, y)                                                                          \
+// One instruction on operands of the asm constraint REGISTER, with x as %1 and y as %2. Compilers disagree on
+// their builtins for these, and their intrinsics headers are too slow to parse in every generated unit.
+#define INSTRUCTION(text, x, y)                                                                              \
     __extension__({                                                                                          \
         vf32 result;                                                                                         \
-        __asm__(text : "=" in(result) : in(x), in(y));                                                       \
+        __asm__(text : "=" REGISTER(result) : REGISTER(x), REGISTER(y));                                     \
         result;                                                                                              \
     })
 
@@ -88,7 +88,7 @@ INLINE vf32 max_vf32(vf32 x, vf32 y) {
 }
 
 // Combines lanes that are half a vector apart, then a quarter, and so on.
-#define PARTNER(lane, distance) ((lane) ^ (distance)) % LANES
+#define PARTNER(lane, distance) (((lane) ^ (distance)) % LANES)
 #define FOLD_STEP(combine, v, distance)                                                                      \
     if ((distance) < LANES) (v) = combine(v, __builtin_shufflevector(v, v, EACH_LANE(PARTNER, distance)))
 #define DEFINE_FOLD(name)                                                                                    \

@@ -3,6 +3,7 @@
 
 #include "vector_masks.h"
 
+#define REGISTER "x"
 #define REGISTER_COUNT 16
 
 INLINE u32 vmask_to_bits(vmask x) { return (u32)__builtin_ia32_movmskps256((vf32)x); }
@@ -21,10 +22,10 @@ INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {
     return __builtin_ia32_vfmaddps256(x, y, z);
 #endif
 }
-INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return INSTRUCTION("x", "vmaxps %1, %2, %0", x, low); }
-INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return INSTRUCTION("x", "vminps %1, %2, %0", x, high); }
-INLINE vf32 sqrt_vf32(vf32 x) { return INSTRUCTION("x", "vsqrtps %1, %0", x, x); }
-INLINE vf32 round_vf32(vf32 x) { return INSTRUCTION("x", "vroundps $8, %1, %0", x, x); }
-INLINE vf32 floor_vf32(vf32 x) { return INSTRUCTION("x", "vroundps $9, %1, %0", x, x); }
-INLINE vf32 ceil_vf32(vf32 x) { return INSTRUCTION("x", "vroundps $10, %1, %0", x, x); }
-INLINE vf32 trunc_vf32(vf32 x) { return INSTRUCTION("x", "vroundps $11, %1, %0", x, x); }
+INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return INSTRUCTION("vmaxps %1, %2, %0", x, low); }
+INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return INSTRUCTION("vminps %1, %2, %0", x, high); }
+INLINE vf32 sqrt_vf32(vf32 x) { return INSTRUCTION("vsqrtps %1, %0", x, x); }
+INLINE vf32 round_vf32(vf32 x) { return INSTRUCTION("vroundps $8, %1, %0", x, x); }
+INLINE vf32 floor_vf32(vf32 x) { return INSTRUCTION("vroundps $9, %1, %0", x, x); }
+INLINE vf32 ceil_vf32(vf32 x) { return INSTRUCTION("vroundps $10, %1, %0", x, x); }
+INLINE vf32 trunc_vf32(vf32 x) { return INSTRUCTION("vroundps $11, %1, %0", x, x); }

@@ -1,6 +1,7 @@
 // The part of vector.h that is particular to AVX-512.
 #pragma once
 
+#define REGISTER "v"
 #define REGISTER_COUNT 32
 
 typedef u16 vmask;
@@ -45,14 +46,14 @@ INLINE void store_vmask(boolean *to, vmask v, vmask active) {
 INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {
     return __builtin_ia32_vfmaddps512_mask(x, y, z, ALL_LANE_BITS, USUAL_ROUNDING);
 }
-INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return INSTRUCTION("v", "vmaxps %1, %2, %0", x, low); }
-INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return INSTRUCTION("v", "vminps %1, %2, %0", x, high); }
-INLINE vf32 sqrt_vf32(vf32 x) { return INSTRUCTION("v", "vsqrtps %1, %0", x, x); }
-INLINE vf32 round_vf32(vf32 x) { return INSTRUCTION("v", "vrndscaleps $8, %1, %0", x, x); }
-INLINE vf32 floor_vf32(vf32 x) { return INSTRUCTION("v", "vrndscaleps $9, %1, %0", x, x); }
-INLINE vf32 ceil_vf32(vf32 x) { return INSTRUCTION("v", "vrndscaleps $10, %1, %0", x, x); }
-INLINE vf32 trunc_vf32(vf32 x) { return INSTRUCTION("v", "vrndscaleps $11, %1, %0", x, x); }
+INLINE vf32 at_least_vf32(vf32 x, vf32 low) { return INSTRUCTION("vmaxps %1, %2, %0", x, low); }
+INLINE vf32 at_most_vf32(vf32 x, vf32 high) { return INSTRUCTION("vminps %1, %2, %0", x, high); }
+INLINE vf32 sqrt_vf32(vf32 x) { return INSTRUCTION("vsqrtps %1, %0", x, x); }
+INLINE vf32 round_vf32(vf32 x) { return INSTRUCTION("vrndscaleps $8, %1, %0", x, x); }
+INLINE vf32 floor_vf32(vf32 x) { return INSTRUCTION("vrndscaleps $9, %1, %0", x, x); }
+INLINE vf32 ceil_vf32(vf32 x) { return INSTRUCTION("vrndscaleps $10, %1, %0", x, x); }
+INLINE vf32 trunc_vf32(vf32 x) { return INSTRUCTION("vrndscaleps $11, %1, %0", x, x); }
 
 // Takes the place of elementary.h's own, whose results it matches.
 #define REAL_HAS_SCALE
-INLINE vf32 scale_vf32(vf32 x, vf32 n) { return INSTRUCTION("v", "vscalefps %2, %1, %0", x, n); }
+INLINE vf32 scale_vf32(vf32 x, vf32 n) { return INSTRUCTION("vscalefps %2, %1, %0", x, n); }

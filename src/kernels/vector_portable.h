@@ -31,7 +31,9 @@ INLINE void store_masked_vf32(f32 *to, vf32 v, vmask active) { copy_lanes(to, &v
 
 #define FMA_OF_LANE(lane, unused) fma_f32(x[lane], y[lane], z[lane])
 INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {
-#if defined(__aarch64__)
+#if __has_builtin(__builtin_aarch64_fmav4sf)
+    return __builtin_aarch64_fmav4sf(x, y, z);
+#elif defined(__aarch64__)
     __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(z) : "w"(x), "w"(y));
     return z;
 #elif HAS_FMA
