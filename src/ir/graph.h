@@ -114,6 +114,7 @@ typedef struct Graph {
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
     Map scalars, values, variable_names, sizes_read;
+    Map folded; // from a value to what interpret_constant found
 } Graph;
 
 Graph *graph_new(Job *job);

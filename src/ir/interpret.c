@@ -1,0 +1,308 @@
+#include "ir/interpret.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ir/block.h"
+#include "ir/transform.h"
+
+enum { ALIGNMENT = 64, MIN_LANES = 8 };
+
+int64_t array_count(const Array *array) {
+    int64_t count = 1;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (__builtin_mul_overflow(count, array->sizes[axis], &count)) count = INT64_MAX;
+    return count;
+}
+
+static size_t array_bytes(const Array *array) {
+    return (size_t)array_count(array) * (size_t)TYPES[array->type].bytes;
+}
+
+// An array without elements yet.
+static Array measure(Machine *m, Type type, const Shape *shape) {
+    Array array = {type, shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = array.sizes[axis] = machine_evaluate(m, shape->at[axis]);
+        require(m, size >= 0 && size <= MAX_SIZE, "a size must be from 0 to 2^46, but it is %" PRId64, size);
+    }
+    return array;
+}
+
+static void *give_memory(Graph *g, Array *array) {
+    require(g, array_count(array) <= MAX_SIZE / TYPES[array->type].bytes, "a tensor of shape %s is too large",
+            shape_string(g, keep(g, Shape, shape_of_ints(g, array->rank, array->sizes))));
+    char *memory = allocate(g, char, array_bytes(array) + ALIGNMENT);
+    memory += -(uintptr_t)memory % ALIGNMENT;
+    array->data = memory;
+    return memory;
+}
+
+static void *copy_elements(Graph *g, Array *array, const void *elements) {
+    void *copy = give_memory(g, array);
+    return array_count(array) ? memcpy(copy, elements, array_bytes(array)) : copy;
+}
+
+static void *fill(Machine *m, Array *array, const Scalar *body) {
+    void *elements = give_memory(m->g, array);
+    int along = array->rank - 1;
+    for (int axis = along - 1; axis >= 0 && array->sizes[along] < MIN_LANES; axis--)
+        if (array->sizes[axis] > array->sizes[along]) along = axis;
+    Block block = block_over(m, array, along);
+    Step *step = block_prepare(&block, body);
+    while (block_next(&block)) block_store(&block, step, elements);
+    return elements;
+}
+
+static Number combined(Function combine, Type type, Number x, Number y) {
+    function_evaluate(combine, accumulator_type(combine, type), 1, &x, &y, &x);
+    return x;
+}
+
+static Number rounded(Function combine, Type type, Number total) {
+    return number_cast(type, accumulator_type(combine, type), total);
+}
+
+static void run_scan(Machine *m, const Value *x, Array *result) {
+    void *elements = fill(m, result, x->body);
+    int64_t count = array_count(result), length = result->sizes[x->axis], stride = 1;
+    if (!count) return;
+    for (int axis = x->axis + 1; axis < result->rank; axis++) stride *= result->sizes[axis];
+    for (int64_t line = 0; line < count / length; line++) {
+        int64_t first = line / stride * stride * length + line % stride;
+        Number total = number_load(x->type, elements, first);
+        for (int64_t at = first + stride; at < first + length * stride; at += stride) {
+            total = combined(x->combine, x->type, total, number_load(x->type, elements, at));
+            number_store(x->type, elements, at, rounded(x->combine, x->type, total));
+        }
+    }
+}
+
+typedef struct {
+    const Array *keys;
+    int64_t offset;
+    bool descending;
+} Row;
+
+static bool precedes(Type type, Number x, Number y) {
+    if (type_is_float(type)) return isnan(y.real) ? !isnan(x.real) : x.real < y.real;
+    return type == TYPE_U64 ? (uint64_t)x.integer < (uint64_t)y.integer : x.integer < y.integer;
+}
+
+static int compare_positions(const void *left, const void *right, void *context) {
+    const Row *row = context;
+    Type type = row->keys->type;
+    int64_t i = *(const int64_t *)left, j = *(const int64_t *)right;
+    Number x = number_load(type, row->keys->data, row->offset + i);
+    Number y = number_load(type, row->keys->data, row->offset + j);
+    int order = precedes(type, y, x) - precedes(type, x, y);
+    if (!order) return (i > j) - (i < j);
+    return row->descending ? -order : order;
+}
+
+static void run_sort(Machine *m, const Value *x, Array *result) {
+    int64_t *kept = give_memory(m->g, result);
+    if (!array_count(result)) return;
+    Array keys = measure(m, x->body->type, &x->domain);
+    int64_t length = keys.sizes[keys.rank - 1], count = result->sizes[keys.rank - 1];
+    require(m, count <= length, "internal error: a sort keeps more positions than it has");
+    fill(m, &keys, x->body);
+    int64_t *positions = allocate(m, int64_t, length);
+    for (int64_t row = 0; row < array_count(result) / count; row++) {
+        for (int64_t k = 0; k < length; k++) positions[k] = k;
+        qsort_r(positions, (size_t)length, sizeof *positions, compare_positions,
+                &(Row){&keys, row * length, x->descending});
+        memcpy(kept + row * count, positions, (size_t)count * sizeof *positions);
+    }
+}
+
+static uint64_t true_lanes(Block *block, const Scalar *condition) {
+    const Number *lanes = block_evaluate(block, block_prepare(block, condition), ALL_LANES);
+    uint64_t holds = 0;
+    for (int lane = 0; lane < block->count; lane++) holds |= (uint64_t)lanes[lane].integer << lane;
+    return holds;
+}
+
+static Number in_lane(Block *block, const Scalar *x, int lane) {
+    return block_evaluate(block, block_prepare(block, x), (uint64_t)1 << lane)[lane];
+}
+
+static void scatter_lane(Block *block, const Value *x, const Array *result, void *elements, int lane) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < result->rank; axis++) {
+        int64_t index = in_lane(block, x->extra.items[1 + axis], lane).integer;
+        require(block->m, index >= 0 && index < result->sizes[axis],
+                "internal error: a scatter is out of range");
+        offset = offset * result->sizes[axis] + index;
+    }
+    Number update = in_lane(block, x->body, lane);
+    if (x->combine)
+        update = rounded(x->combine, x->type,
+                         combined(x->combine, x->type, number_load(x->type, elements, offset), update));
+    number_store(x->type, elements, offset, update);
+}
+
+static void run_scatter(Machine *m, const Value *x, Array *result) {
+    const Array *base = map_get(m->arrays, x->base);
+    void *elements = copy_elements(m->g, result, base->data);
+    Array domain = measure(m, x->type, &x->domain);
+    for (Block block = block_over(m, &domain, domain.rank - 1); block_next(&block);) {
+        uint64_t active = true_lanes(&block, x->extra.items[0]);
+        for (int lane = 0; lane < block.count; lane++)
+            if (active >> lane & 1) scatter_lane(&block, x, result, elements, lane);
+    }
+}
+
+static void run_size(Machine *m, const Value *x) {
+    int64_t *size = fill(m, &(Array){TYPE_I64}, x->body);
+    *size = *size > MAX_SIZE ? MAX_SIZE : *size < -MAX_SIZE ? -MAX_SIZE : *size;
+    machine_bind(m, x->size, size);
+    require(m, machine_evaluate(m, x->known), "internal error: %s is false for the size %" PRId64,
+            expr_string(m->g->arith, x->known), *size);
+}
+
+static _Noreturn void fail_check(Block *block, const Value *x, int lane) {
+    Text message = text_new(block->m->job);
+    const char *rest = x->message;
+    each (shown, x->extra) {
+        const char *hole = strstr(rest, "{}");
+        text_printf(&message, "%.*s%" PRId64, (int)(hole - rest), rest, in_lane(block, *shown, lane).integer);
+        rest = hole + 2;
+    }
+    block->m->job->where = origin_string(block->m->g, x->origin);
+    fail(block->m, "%s%s", text_string(&message), rest);
+}
+
+static void run_check(Machine *m, const Value *x) {
+    Array domain = measure(m, TYPE_BOOL, &x->domain);
+    for (Block block = block_over(m, &domain, domain.rank - 1); block_next(&block);) {
+        uint64_t holds = true_lanes(&block, x->body);
+        for (int lane = 0; lane < block.count; lane++)
+            if (!(holds >> lane & 1)) fail_check(&block, x, lane);
+    }
+}
+
+// Runs a value whose operands have run.
+static void run(Machine *m, const Value *x) {
+    if (x->op == OP_INPUT) return;
+    const char *where = m->job->where;
+    if (x->origin) m->job->where = origin_string(m->g, x->origin);
+    Array *result = keep(m, Array, measure(m, x->type, &x->shape));
+    switch (x->op) {
+    case OP_INPUT:
+    case OP_CONSTANT: result->data = x->data; break;
+    case OP_COMPUTE: fill(m, result, x->body); break;
+    case OP_SCAN: run_scan(m, x, result); break;
+    case OP_SORT: run_sort(m, x, result); break;
+    case OP_SCATTER: run_scatter(m, x, result); break;
+    case OP_SIZE: run_size(m, x); break;
+    case OP_CHECK: run_check(m, x); break;
+    }
+    map_put(m->job, m->arrays, x, result);
+    m->job->where = where;
+}
+
+// Whole graphs.
+
+// Binds the dimension of an input's axis if this is the first to have it.
+static void bind_dimension(Machine *m, const Port *port, int axis, int64_t size) {
+    const Expr *variable = port->value->shape.at[axis];
+    each (dimension, m->g->dimensions) {
+        if (dimension->variable != variable || map_get(&m->variables, expr_as_atom(variable))) continue;
+        require(m, size >= dimension->low && size <= dimension->high,
+                "axis %d of input '%s' is '%s', which must be from %" PRId64 " to %" PRId64
+                ", but it has size %" PRId64,
+                axis, port->name, dimension->name, dimension->low, dimension->high, size);
+        machine_bind(m, variable, keep(m, int64_t, size));
+    }
+}
+
+static void bind_input(Machine *m, const Port *port, const Array *input) {
+    const Value *x = port->value;
+    require(m, input->type == x->type, "input '%s' must be %s, but it is %s", port->name, TYPES[x->type].name,
+            TYPES[input->type].name);
+    require(m, input->rank == x->shape.rank, "input '%s' must have shape %s, of rank %d, but it has rank %d",
+            port->name, shape_string(m->g, &x->shape), x->shape.rank, input->rank);
+    for (int axis = 0; axis < input->rank; axis++) {
+        bind_dimension(m, port, axis, input->sizes[axis]);
+        int64_t expected = machine_evaluate(m, x->shape.at[axis]);
+        require(m, input->sizes[axis] == expected,
+                "input '%s' must have shape %s, so axis %d must have size %" PRId64
+                ", but it has size %" PRId64,
+                port->name, shape_string(m->g, &x->shape), axis, expected, input->sizes[axis]);
+    }
+    map_put(m->job, m->arrays, x, input);
+}
+
+void interpret_graph(Graph *g, const Array *inputs, Array *outputs) {
+    Map arrays = {0};
+    Machine *m = machine_new(g, &arrays);
+    for (int k = 0; k < g->inputs.count; k++) bind_input(m, &g->inputs.items[k], &inputs[k]);
+    Values order = graph_order(g);
+    each (value, order) run(m, *value);
+    each (output, g->outputs) *outputs++ = *(const Array *)map_get(&arrays, output->value);
+}
+
+// Constants.
+
+// Stands in Graph.folded for the elements of a value that depends on an input or a size.
+static const Array NOT_CONSTANT;
+
+static bool mentions_only_axes(const Graph *g, const Scalar *x) {
+    int axes = 0;
+    for (int axis = 0; axis < MAX_RANK; axis++) axes += scalar_mentions(x, g->axes[axis]);
+    return axes == x->variables.count;
+}
+
+// Whether a value is constant if its operands are.
+static bool is_closed(const Graph *g, const Value *x) {
+    if (x->op == OP_INPUT || x->op == OP_SIZE || x->op == OP_CHECK) return false;
+    if (shape_static_count(&x->shape) < 0 || shape_static_count(&x->domain) < 0) return false;
+    each (scalar, x->extra)
+        if (!mentions_only_axes(g, *scalar)) return false;
+    return !x->body || mentions_only_axes(g, x->body);
+}
+
+typedef struct {
+    Value *value;
+    Values operands;
+    int next;
+} Visit;
+
+// Lists what must run for `root`, operands first. If that reaches something that is not constant, so is
+// nothing on the way to it, which is remembered: asking about each value of a chain takes linear time.
+static bool plan_folding(Graph *g, Value *root, Values *order) {
+    Map seen = {0};
+    Vec(Visit) stack = {0};
+    push(g, &stack, (Visit){root, value_operands(g, root)});
+    bool constant = is_closed(g, root);
+    while (constant && stack.count) {
+        Visit *top = &stack.items[stack.count - 1];
+        if (top->next == top->operands.count) {
+            push(g, order, top->value);
+            stack.count--;
+            continue;
+        }
+        Value *operand = top->operands.items[top->next++];
+        const Array *folded = map_get(&g->folded, operand);
+        constant = folded != &NOT_CONSTANT && is_closed(g, operand);
+        if (!constant || folded || map_get(&seen, operand)) continue;
+        map_put(g->job, &seen, operand, operand);
+        push(g, &stack, (Visit){operand, value_operands(g, operand)});
+    }
+    each (visit, stack) map_put(g->job, &g->folded, visit->value, &NOT_CONSTANT);
+    return constant;
+}
+
+const void *interpret_constant(Graph *g, Value *value) {
+    Values order = {0};
+    if (!map_get(&g->folded, value) && plan_folding(g, value, &order)) {
+        Machine *m = machine_new(g, &g->folded);
+        each (next, order) run(m, *next);
+    }
+    Array *result = map_get(&g->folded, value);
+    if ((uintptr_t)result->data % ALIGNMENT) copy_elements(g, result, result->data);
+    return result->data;
+}
