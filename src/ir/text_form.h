@@ -4,7 +4,11 @@
 #include "base/file.h"
 #include "ir/graph.h"
 
-void graph_print(Graph *g, Text *out);
+// Unless `whole`, the elements of large constants are left out, and the text is only for reading.
+void graph_print(Graph *g, Text *out, bool whole);
+// Whether a file starts like the text form, and not like any binary format.
+bool is_text_form(Bytes contents);
+// The text is not trusted: whatever it needs to be safe is proved, or refused, or checked at run time.
 void graph_parse(Graph *g, Bytes text);
 
 // Prints a scalar on one line. `name_of` names the values that it loads.
@@ -16,5 +20,6 @@ typedef struct {
     const Scalar *value;
 } Binding;
 
-// Parses a formula such as "x < 0 ? alpha * x : x". A literal takes the type of what it meets.
+// Parses a formula such as "x < 0 ? alpha * x : x". A literal takes the type of what it meets, and
+// a result made of literals alone that of the first binding. Nothing is checked at run time.
 const Scalar *scalar_formula(Graph *g, const char *formula, int count, const Binding *bindings);
