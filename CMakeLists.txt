@@ -63,3 +63,4 @@ if(PLIANT_TESTS)
 endif()
 
 add_subdirectory(src/kernels)
+add_subdirectory(src/import/onnx)

@@ -1,0 +1,73 @@
+// NumPy's broadcasting, for sizes that may turn out to be 1 only at run time.
+#include "ops/ops.h"
+
+static const Expr *is_one(Graph *g, const Expr *size) {
+    return expr_eq(g->arith, size, expr_int(g->arith, 1));
+}
+
+// When `size` stretches to `whole`. Where being 1 would make it equal anyway, this is the plain equality,
+// which later simplifications can use: min(seq, 512) against seq tells that seq <= 512.
+static const Expr *stretches(Graph *g, const Expr *size, const Expr *whole) {
+    const Expr *equal = expr_eq(g->arith, size, whole);
+    return implies(g, is_one(g, size), equal) ? equal : expr_or(g->arith, equal, is_one(g, size));
+}
+
+static const Expr *broadcast_sizes(Graph *g, const Expr *x, const Expr *y, const Shape *xs, const Shape *ys) {
+    static const char MISMATCH[] = "the shapes %S and %S do not broadcast";
+    Arith *a = g->arith;
+    if (x == y || expr_is(y, 1)) return x;
+    if (expr_is(x, 1)) return y;
+
+    const Expr *equal = expr_eq(a, x, y);
+    const Expr *x_fits = stretches(g, x, y), *y_fits = stretches(g, y, x);
+    if (x_fits != equal && y_fits != equal) {
+        ensure(g, expr_or(a, x_fits, is_one(g, y)), MISMATCH, xs, ys);
+        return expr_simplify(a, expr_select(a, is_one(g, x), y, x));
+    }
+    ensure(g, x_fits == equal ? y_fits : x_fits, MISMATCH, xs, ys);
+    x = expr_simplify(a, x);
+    y = expr_simplify(a, y);
+    if (x_fits == y_fits) return y->weight < x->weight || expr_is_constant(y) ? y : x;
+    return x_fits == equal ? x : y;
+}
+
+static Shape with_rank(Graph *g, Shape shape, int rank) {
+    return shape_join(g, shape_filled(g, rank - shape.rank, 1), shape);
+}
+
+Shape broadcast_shapes(Graph *g, Shape x, Shape y) {
+    Shape shape = with_rank(g, x, y.rank), other = with_rank(g, y, x.rank);
+    for (int k = 0; k < shape.rank; k++) shape.at[k] = broadcast_sizes(g, shape.at[k], other.at[k], &x, &y);
+    return shape;
+}
+
+void ensure_broadcasts(Graph *g, const char *what, const Value *x, Shape shape) {
+    require_rank(g, what, x, 0, shape.rank);
+    Shape own = with_rank(g, x->shape, shape.rank);
+    for (int k = 0; k < shape.rank; k++)
+        ensure(g, stretches(g, own.at[k], shape.at[k]), "%s has the shape %S, which does not broadcast to %S",
+               what, &x->shape, &shape);
+}
+
+Shape broadcast_position(Graph *g, const Shape *shape, const Shape *whole, const Shape *position) {
+    Arith *a = g->arith;
+    int skipped = whole->rank - shape->rank;
+    Shape own = shape_part(position, skipped, whole->rank);
+    for (int k = 0; k < own.rank; k++) {
+        const Expr *size = shape->at[k];
+        if (expr_is(size, 1) || !sizes_equal(g, size, whole->at[skipped + k]))
+            own.at[k] = expr_mul(a, own.at[k], expr_not(a, is_one(g, size)));
+    }
+    return own;
+}
+
+const Scalar *load_broadcast(Graph *g, Value *x, const Shape *whole) {
+    Shape position = axes_of(g, whole->rank);
+    return load(g, x, broadcast_position(g, &x->shape, whole, &position));
+}
+
+Value *op_expand(Graph *g, Value *x, Shape shape) {
+    ensure_sizes(g, &shape);
+    shape = broadcast_shapes(g, x->shape, shape);
+    return graph_compute(g, shape, load_broadcast(g, x, &shape));
+}

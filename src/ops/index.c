@@ -1,0 +1,134 @@
+// Gathers and scatters. Indices are checked, and also clamped, because other values do not wait for a check.
+#include "ops/ops.h"
+
+// A position in which some indices come from data.
+typedef struct {
+    const Scalar *at[MAX_RANK];
+} Place;
+
+static Place place_of(Graph *g, Shape position) {
+    Place place = {0};
+    for (int k = 0; k < position.rank; k++) place.at[k] = scalar_index(g, position.at[k]);
+    return place;
+}
+
+// Turns the element of `indices` at `position` into an index into an axis of `size`.
+typedef const Scalar *IndexReader(Graph *g, Value *indices, Shape position, const Expr *size);
+
+static const Scalar *trusted_index(Graph *g, Value *indices, Shape position, const Expr *size) {
+    (void)size;
+    return load(g, indices, position);
+}
+
+static const Scalar *checked_index(Graph *g, Value *indices, Shape position, const Expr *size) {
+    Arith *a = g->arith;
+    require(g, type_is_integer(indices->type), "indices must be integers, not %s", TYPES[indices->type].name);
+    const Scalar *zero = scalar_of(g, TYPE_I64, 0), *end = scalar_index(g, size);
+
+    const Scalar *any = scalar_cast(g, TYPE_I64, load(g, indices, axes_of(g, indices->shape.rank)));
+    const Scalar *inside =
+        scalar_binary(g, FN_AND, scalar_binary(g, FN_LE, scalar_unary(g, FN_NEG, end), any),
+                      scalar_binary(g, FN_LT, any, end));
+    ensure(g, expr_or(a, expr_lt(a, expr_int(a, 0), size), shape_is_empty(g, &indices->shape)),
+           "cannot index an axis of size 0");
+    ensure_each(g, indices->shape, inside, "index %V is outside an axis of size %E", any, size);
+
+    const Scalar *index = scalar_cast(g, TYPE_I64, load(g, indices, position));
+    index =
+        scalar_select(g, scalar_binary(g, FN_LT, index, zero), scalar_binary(g, FN_ADD, index, end), index);
+    return scalar_binary(g, FN_MAX,
+                         scalar_binary(g, FN_MIN, index, scalar_index(g, expr_offset(a, size, -1))), zero);
+}
+
+static Value *gather(Graph *g, Value *x, Value *indices, int axis, IndexReader *read) {
+    Shape shape = shape_splice(g, &x->shape, axis, indices->shape), at = axes_of(g, shape.rank);
+    int end = axis + indices->shape.rank;
+    Shape front = shape_join(g, shape_part(&at, 0, axis), shape_filled(g, 1, 0));
+    Place place = place_of(g, shape_join(g, front, shape_part(&at, end, at.rank)));
+    place.at[axis] = read(g, indices, shape_part(&at, axis, end), x->shape.at[axis]);
+    return graph_compute(g, shape, load_at(g, x, place.at));
+}
+
+Value *op_gather(Graph *g, Value *x, Value *indices, int axis) {
+    return gather(g, x, indices, axis, checked_index);
+}
+
+Value *op_take(Graph *g, Value *x, Value *indices, int axis) {
+    return gather(g, x, indices, axis, trusted_index);
+}
+
+// The place in x that each element of `indices` names.
+static Place element_place(Graph *g, const Value *x, Value *indices, int axis, IndexReader *read) {
+    require_rank(g, "the indices", indices, x->shape.rank, x->shape.rank);
+    for (int k = 0; k < x->shape.rank; k++)
+        if (k != axis)
+            ensure(g, expr_le(g->arith, indices->shape.at[k], x->shape.at[k]),
+                   "the indices %S reach past the input %S along axis %d", &indices->shape, &x->shape, k);
+    Shape at = axes_of(g, x->shape.rank);
+    Place place = place_of(g, at);
+    place.at[axis] = read(g, indices, at, x->shape.at[axis]);
+    return place;
+}
+
+Value *op_gather_elements(Graph *g, Value *x, Value *indices, int axis) {
+    Place place = element_place(g, x, indices, axis, checked_index);
+    return graph_compute(g, indices->shape, load_at(g, x, place.at));
+}
+
+Value *op_take_elements(Graph *g, Value *x, Value *indices, int axis) {
+    Place place = element_place(g, x, indices, axis, trusted_index);
+    return graph_compute(g, indices->shape, load_at(g, x, place.at));
+}
+
+// The slices of x that the tuples in `indices` name: their shape, and the place of each of their elements.
+static Place tuple_place(Graph *g, const Value *x, Value *indices, int batch_rank, Shape *shape) {
+    Arith *a = g->arith;
+    require_rank(g, "the indices", indices, batch_rank + 1, MAX_RANK);
+    int last = indices->shape.rank - 1;
+    const Expr *length = expr_simplify(a, indices->shape.at[last]);
+    require(g, expr_is_constant(length) && length->constant <= x->shape.rank - batch_rank,
+            "the last size of the indices %s decides a rank, so it must be a constant of at most %d",
+            shape_string(g, &indices->shape), x->shape.rank - batch_rank);
+    for (int k = 0; k < batch_rank; k++)
+        ensure(g, expr_eq(a, indices->shape.at[k], x->shape.at[k]),
+               "the indices %S and the input %S must agree along axis %d", &indices->shape, &x->shape, k);
+
+    int end = batch_rank + (int)length->constant;
+    *shape = shape_join(g, shape_part(&indices->shape, 0, last), shape_part(&x->shape, end, x->shape.rank));
+    Shape at = axes_of(g, shape->rank);
+    Place place = place_of(g, shape_join(g, axes_of(g, end), shape_part(&at, last, at.rank)));
+    for (int k = batch_rank; k < end; k++) {
+        Value *column = op_narrow(g, indices, last, expr_int(a, k - batch_rank), expr_int(a, 1));
+        place.at[k] =
+            checked_index(g, op_squeeze(g, column, one_axis(last)), axes_of(g, last), x->shape.at[k]);
+    }
+    return place;
+}
+
+Value *op_gather_nd(Graph *g, Value *x, Value *indices, int batch_rank) {
+    Shape shape;
+    Place place = tuple_place(g, x, indices, batch_rank, &shape);
+    return graph_compute(g, shape, load_at(g, x, place.at));
+}
+
+static Value *scatter(Graph *g, Value *x, Shape domain, const Place *place, Value *updates,
+                      Function combine) {
+    require(g, x->type == updates->type, "the input is %s but the updates are %s", TYPES[x->type].name,
+            TYPES[updates->type].name);
+    require(g, !combine || FUNCTION_INFO[combine].kinds & TYPES[x->type].kind,
+            "cannot %s elements of type %s", FUNCTION_INFO[combine].name, TYPES[x->type].name);
+    ensure_shape(g, "the updates", updates, domain);
+    const Scalar *update = load(g, updates, axes_of(g, domain.rank));
+    return graph_scatter(g, x, domain, scalar_of(g, TYPE_BOOL, 1), place->at, update, combine);
+}
+
+Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Function combine) {
+    Place place = element_place(g, x, indices, axis, checked_index);
+    return scatter(g, x, indices->shape, &place, updates, combine);
+}
+
+Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Function combine) {
+    Shape domain;
+    Place place = tuple_place(g, x, indices, 0, &domain);
+    return scatter(g, x, domain, &place, updates, combine);
+}

@@ -1,0 +1,86 @@
+// Reductions and scans along axes.
+#include "ops/ops.h"
+
+typedef struct {
+    Shape result, extents;
+    Shape position; // in the operand
+} Reduction;
+
+static Reduction reduction_over(Graph *g, const Shape *shape, AxisSet axes) {
+    Reduction r = {.result = *shape, .position = axes_of(g, shape->rank)};
+    for (int k = 0; k < shape->rank; k++) {
+        if (!(axes & one_axis(k))) continue;
+        r.result.at[k] = expr_int(g->arith, 1);
+        r.position.at[k] = g->reduction_axes[r.extents.rank];
+        shape_append(g, &r.extents, shape->at[k]);
+    }
+    return r;
+}
+
+// The result of reducing a vector of sizes, such as a shape, as a size; NULL if x is anything else.
+static const Scalar *reduce_sizes(Graph *g, Function combine, Value *x) {
+    int64_t count = shape_static_count(&x->shape);
+    if (x->type != TYPE_I64 || x->shape.rank != 1 || count < 0 || count > MAX_RANK) return NULL;
+    const Scalar *total = scalar_constant(g, x->type, function_identity(combine, x->type));
+    for (int k = 0; k < count; k++) {
+        const Scalar *size = load(g, x, shape_filled(g, 1, k));
+        if (!scalar_expr(g, size)) return NULL;
+        total = k ? scalar_binary(g, combine, total, size) : size;
+    }
+    return total;
+}
+
+Value *op_reduce(Graph *g, Function combine, Value *x, AxisSet axes) {
+    if (!axes) return x;
+    Reduction r = reduction_over(g, &x->shape, axes);
+    const Scalar *total = reduce_sizes(g, combine, x);
+    if (!total) total = scalar_reduce(g, combine, r.extents, load(g, op_widen(g, x), r.position));
+    return op_cast(g, x->type, graph_compute(g, r.result, total));
+}
+
+Value *op_mean(Graph *g, Value *x, AxisSet axes) {
+    Reduction r = reduction_over(g, &x->shape, axes);
+    Value *sum = op_reduce(g, FN_ADD, op_widen(g, x), axes);
+    Value *count = op_cast(g, sum->type, op_size(g, shape_count(g, &r.extents)));
+    return op_cast(g, x->type, op_div(g, sum, count));
+}
+
+Value *op_log_sum_exp(Graph *g, Value *x, AxisSet axes) {
+    Value *real = type_is_float(x->type) ? op_widen(g, x) : op_cast(g, TYPE_F64, x);
+    // Subtracting an infinite maximum from itself would make NaN.
+    Value *shift = FORMULA(g, "abs(most) < inf ? most : 0", {"most", op_reduce(g, FN_MAX, real, axes)});
+    Value *sum = op_reduce(g, FN_ADD, op_unary(g, FN_EXP, op_sub(g, real, shift)), axes);
+    return op_cast(g, x->type, op_add(g, op_unary(g, FN_LOG, sum), shift));
+}
+
+const Scalar *is_extreme(Graph *g, const Scalar *x, const Scalar *extreme) {
+    const Scalar *equal = scalar_binary(g, FN_EQ, x, extreme);
+    if (!type_is_float(x->type)) return equal;
+    return scalar_binary(g, FN_OR, equal, scalar_unary(g, FN_NOT, scalar_binary(g, FN_EQ, x, x)));
+}
+
+Value *op_arg_reduce(Graph *g, Function extreme, Value *x, int axis, bool last) {
+    Arith *a = g->arith;
+    Reduction r = reduction_over(g, &x->shape, one_axis(axis));
+    const Expr *size = x->shape.at[axis];
+    ensure(g, expr_or(a, expr_lt(a, expr_int(a, 0), size), shape_is_empty(g, &r.result)),
+           "axis %d of %S is empty, so no position in it holds an extreme", axis, &x->shape);
+    const Scalar *best = load_broadcast(g, op_reduce(g, extreme, x, one_axis(axis)), &r.result);
+    const Scalar *found = is_extreme(g, load(g, x, r.position), best);
+    const Scalar *worst = scalar_index(g, last ? expr_int(a, 0) : expr_offset(a, size, -1));
+    const Scalar *position = scalar_select(g, found, scalar_index(g, r.position.at[axis]), worst);
+    return graph_compute(g, r.result, scalar_reduce(g, last ? FN_MAX : FN_MIN, r.extents, position));
+}
+
+Value *op_scan(Graph *g, Function combine, Value *x, int axis, bool exclusive) {
+    Value *terms = op_widen(g, x);
+    if (exclusive) {
+        Shape before = shape_filled(g, x->shape.rank, 0), after = before;
+        before.at[axis] = expr_int(g->arith, 1);
+        after.at[axis] = expr_int(g->arith, -1);
+        const Scalar *identity = scalar_constant(g, terms->type, function_identity(combine, terms->type));
+        terms = op_pad(g, terms, before, after, identity);
+    }
+    const Scalar *term = load(g, terms, axes_of(g, x->shape.rank));
+    return op_cast(g, x->type, graph_scan(g, x->shape, term, axis, combine));
+}

@@ -1,0 +1,101 @@
+// Sorting, and the ops whose size depends on what they find.
+#include "ops/ops.h"
+
+static const Scalar *entry(Graph *g, Value *vector) { return load(g, vector, axes_of(g, 1)); }
+
+static Value *integer(Graph *g, int value) { return op_scalar(g, TYPE_I64, value); }
+
+Value *op_arg_sort(Graph *g, Value *x, int axis, const Expr *count, bool descending) {
+    Arith *a = g->arith;
+    ensure(g, expr_in_range(a, count, expr_offset(a, x->shape.at[axis], 1)),
+           "cannot take %E elements from axis %d of %S", count, axis, &x->shape);
+    int last = x->shape.rank - 1;
+    Value *keys = op_move_axis(g, op_widen(g, x), axis, last);
+    Value *order = graph_sort(g, keys->shape, load(g, keys, axes_of(g, last + 1)), count, descending);
+    return op_move_axis(g, order, last, axis);
+}
+
+// A vector of `size` with k at places[k], for each k where `active` holds.
+static Value *invert(Graph *g, Value *places, const Scalar *active, const Expr *size) {
+    const Scalar *place = entry(g, places);
+    return graph_scatter(g, op_zeros(g, TYPE_I64, SHAPE(size)), places->shape, active, &place,
+                         scalar_index(g, g->axes[0]), FN_NONE);
+}
+
+static Value *invert_permutation(Graph *g, Value *order) {
+    return invert(g, order, scalar_of(g, TYPE_BOOL, 1), order->shape.at[0]);
+}
+
+// For each position of a bool vector, which of the true ones was the latest.
+static Value *ordinals(Graph *g, Value *mask) {
+    return op_sub(g, op_scan(g, FN_ADD, op_cast(g, TYPE_I64, mask), 0, false), integer(g, 1));
+}
+
+static Value *true_positions(Graph *g, Value *mask) {
+    Value *total = op_fold(g, op_reduce(g, FN_ADD, op_cast(g, TYPE_I64, mask), one_axis(0)));
+    const Expr *count = graph_size(g, only_element(g, total), expr_int(g->arith, 0), mask->shape.at[0]);
+    return invert(g, ordinals(g, mask), entry(g, mask), count);
+}
+
+Value *op_nonzero(Graph *g, Value *x) {
+    Value *offsets = true_positions(g, op_flatten(g, op_cast(g, TYPE_BOOL, x), 0, x->shape.rank));
+    Shape strides = x->shape;
+    for (int k = 0; k < strides.rank; k++) {
+        Shape inner = shape_part(&x->shape, k + 1, strides.rank);
+        strides.at[k] = shape_count(g, &inner);
+    }
+    const Scalar *offset = load(g, offsets, SHAPE(g->axes[1]));
+    const Scalar *steps = scalar_binary(g, FN_DIV, offset, entry(g, op_sizes(g, strides)));
+    return graph_compute(g, SHAPE(expr_int(g->arith, strides.rank), offsets->shape.at[0]),
+                         scalar_binary(g, FN_REM, steps, entry(g, op_sizes(g, x->shape))));
+}
+
+Value *op_compress(Graph *g, Value *x, Value *mask, int axis) {
+    require_rank(g, "the mask", mask, 1, 1);
+    bool fits = proves(g->arith, expr_le(g->arith, mask->shape.at[0], x->shape.at[axis]));
+    return (fits ? op_take : op_gather)(g, x, true_positions(g, op_cast(g, TYPE_BOOL, mask)), axis);
+}
+
+// The order of a matrix's rows, as in a dictionary: stable sorts, from the last column to the first.
+static Value *order_rows(Graph *g, Value *rows) {
+    Arith *a = g->arith;
+    const Expr *count = rows->shape.at[0], *width = rows->shape.at[1];
+    require(g, expr_is_constant(width), "slices of %s elements cannot be sorted: fix that size",
+            expr_string(a, width));
+    Value *order = op_iota(g, count);
+    for (int64_t k = width->constant - 1; k >= 0; k--) {
+        Value *column = op_squeeze(g, op_narrow(g, rows, 1, expr_int(a, k), expr_int(a, 1)), one_axis(1));
+        order = op_take(g, order, op_arg_sort(g, op_take(g, column, order, 0), 0, count, false), 0);
+    }
+    return order;
+}
+
+// Whether each row is the first, or differs from the one before. NaNs count as equal.
+static Value *starts_run(Graph *g, Value *rows) {
+    Arith *a = g->arith;
+    const Expr *zero = expr_int(a, 0);
+    Value *previous = op_pad(g, rows, SHAPE(expr_int(a, 1), zero), SHAPE(expr_int(a, -1), zero),
+                             scalar_of(g, rows->type, 0));
+    Value *differs = FORMULA(g, "x != y && (x == x || y == y)", {"x", rows}, {"y", previous});
+    Value *changes = op_squeeze(g, op_reduce(g, FN_OR, differs, one_axis(1)), one_axis(1));
+    return op_binary(g, FN_OR, changes, op_binary(g, FN_EQ, op_iota(g, rows->shape.at[0]), integer(g, 0)));
+}
+
+Unique op_unique(Graph *g, Value *x, int axis, bool sorted) {
+    Arith *a = g->arith;
+    Value *rows = op_flatten(g, op_move_axis(g, x, axis, 0), 1, x->shape.rank), *order = order_rows(g, rows);
+    Value *is_start = starts_run(g, op_take(g, rows, order, 0)), *starts = true_positions(g, is_start);
+    Value *ends =
+        op_pad(g, starts, SHAPE(expr_int(a, -1)), SHAPE(expr_int(a, 1)), scalar_index(g, x->shape.at[axis]));
+    Unique unique = {.firsts = op_take(g, order, starts, 0),
+                     .inverse = op_take(g, ordinals(g, is_start), invert_permutation(g, order), 0),
+                     .counts = op_sub(g, ends, starts)};
+    if (!sorted) {
+        Value *appearance = op_arg_sort(g, unique.firsts, 0, starts->shape.at[0], false);
+        unique.firsts = op_take(g, unique.firsts, appearance, 0);
+        unique.inverse = op_take(g, invert_permutation(g, appearance), unique.inverse, 0);
+        unique.counts = op_take(g, unique.counts, appearance, 0);
+    }
+    unique.values = op_take(g, x, unique.firsts, axis);
+    return unique;
+}
