@@ -1,0 +1,389 @@
+// The grammar of statements.
+#include <inttypes.h>
+#include <string.h>
+
+#include "ir/text/estimate.h"
+#include "ir/text/parser.h"
+#include "ir/text_form.h"
+
+// Says that what is built from now on comes from the statement at this token.
+static void begin(Parser *p, Token token, const char *name) {
+    const char *line = formatted(p, "line %d", token.line);
+    graph_set_origin(p->g, name ? keep(p, Origin, {name, line}) : keep(p, Origin, {line}));
+    locate(p->lexer, token);
+}
+
+// The name that a statement defines, which `names` must lack.
+static const char *parse_defined_name(Parser *p, const Map *names) {
+    Token token = parse_new_name(p);
+    const char *name = token_text(p->lexer, token);
+    require_at(p->lexer, token, !map_get_named(names, name), "'%s' is already defined; choose another name",
+               name);
+    return name;
+}
+
+static const char *parse_public_name(Parser *p, const char *name) {
+    if (!accept_token(p->lexer, "as")) return name;
+    return token_text(p->lexer, expect_kind(p->lexer, TOKEN_STRING, "a name in double quotes"));
+}
+
+static int64_t parse_count(Parser *p, const char *wanted) {
+    Token token = expect_kind(p->lexer, TOKEN_NUMBER, wanted);
+    Number count;
+    require_at(p->lexer, token,
+               number_parse(TYPE_I64, token_text(p->lexer, token), &count) && count.integer <= MAX_SIZE,
+               "a size must be a whole number from 0 to 2^46");
+    return count.integer;
+}
+
+// The signature.
+
+static const Expr *declare_dimension(Parser *p, const char *name, Dimension range) {
+    Graph *g = p->g;
+    each (dimension, g->dimensions)
+        require(p, strcmp(dimension->name, range.name), "the dimension '%s' is already declared", range.name);
+    Dimension *given = NULL;
+    each (other, g->ranges)
+        if (!strcmp(other->name, range.name)) given = other;
+    if (given) {
+        require(p, given->low <= range.high && range.low <= given->high,
+                "'%s' is declared from %" PRId64 " to %" PRId64
+                ", which leaves nothing of the range asked for",
+                range.name, range.low, range.high);
+        given->low = given->low > range.low ? given->low : range.low;
+        given->high = given->high < range.high ? given->high : range.high;
+    } else {
+        push(g, &g->ranges, range);
+    }
+    const Expr *variable = graph_dimension(g, range.name);
+    map_put_named(p->job, &p->sizes, name, variable);
+    return variable;
+}
+
+static void parse_dimension(Parser *p) {
+    Lexer *l = p->lexer;
+    const char *name = parse_defined_name(p, &p->sizes);
+    Dimension range = {parse_public_name(p, name), .high = MAX_SIZE};
+    if (accept_token(l, "in")) {
+        range.low = parse_count(p, "the least size");
+        expect(l, "..");
+        if (l->next.kind == TOKEN_NUMBER) range.high = parse_count(p, "the greatest size");
+        require(p, range.low <= range.high, "the range of '%s' is empty", name);
+    }
+    declare_dimension(p, name, range);
+}
+
+static const Expr *parse_input_size(Parser *p) {
+    Token token = p->lexer->next;
+    const char *name = token_text(p->lexer, parse_new_name(p));
+    const Expr *size = map_get_named(&p->sizes, name);
+    if (!size) return declare_dimension(p, name, (Dimension){name, .high = MAX_SIZE});
+    each (dimension, p->g->dimensions)
+        if (dimension->variable == size) return size;
+    fail_at(p->lexer, token, "'%s' is computed, but each size of an input is a number or a dimension", name);
+}
+
+// `: f32[2, n]`
+static Type parse_tensor_type(Parser *p, Shape *shape, bool symbolic) {
+    Lexer *l = p->lexer;
+    Type type;
+    expect(l, ":");
+    if (!find_type(l->next, &type)) fail_expecting(l, "an element type, such as f32, i64 or bool");
+    take(l);
+    for (expect(l, "["); !accept_token(l, "]");) {
+        if (shape->rank && !accept_token(l, ",")) fail_expecting(l, "',' or ']'");
+        bool named = symbolic && l->next.kind == TOKEN_NAME;
+        shape_append(p->g, shape,
+                     named ? parse_input_size(p) : expr_int(p->g->arith, parse_count(p, "a size")));
+    }
+    return type;
+}
+
+static void parse_input(Parser *p) {
+    const char *name = parse_defined_name(p, &p->values), *public_name = parse_public_name(p, name);
+    Shape shape = {0};
+    Type type = parse_tensor_type(p, &shape, true);
+    map_put_named(p->job, &p->values, name, graph_input(p->g, public_name, type, shape));
+}
+
+static void parse_output(Parser *p) {
+    do {
+        const char *name = token_text(p->lexer, p->lexer->next);
+        Value *value = parse_value_name(p);
+        name = parse_public_name(p, name);
+        each (output, p->g->outputs)
+            require(p, strcmp(output->name, name), "two outputs are named '%s'", name);
+        graph_output(p->g, name, value);
+    } while (accept_token(p->lexer, ","));
+}
+
+// Constants.
+
+static void parse_element(Parser *p, Type type, Text *elements) {
+    Token token = p->lexer->next;
+    const Scalar *element = draft_as(p, parse_expression(p), type);
+    require_at(p->lexer, token, element->kind == SCALAR_CONSTANT,
+               "an element of a constant must be a number");
+    Number bytes;
+    number_store(type, &bytes, 0, element->number);
+    text_append(elements, &bytes, (size_t)TYPES[type].bytes);
+}
+
+// The axes from `axis` on, as one flat list or as a list of lists.
+static void parse_list(Parser *p, Type type, const Shape *shape, int axis, Text *elements) {
+    Lexer *l = p->lexer;
+    Token token = l->next;
+    expect(l, "[");
+    bool nested = axis + 1 < shape->rank && token_is(l->next, "[");
+    Shape listed = {0};
+    for (int k = axis; k < (nested ? axis + 1 : shape->rank); k++) shape_append(p->g, &listed, shape->at[k]);
+    int64_t count = 0;
+    for (; !accept_token(l, "]"); count++) {
+        if (nested)
+            parse_list(p, type, shape, axis + 1, elements);
+        else
+            parse_element(p, type, elements);
+        if (!accept_token(l, ",") && !token_is(l->next, "]")) fail_expecting(l, "',' or ']'");
+    }
+    require_at(l, token, count == shape_static_count(&listed),
+               "this list must have %" PRId64 " items, but it has %" PRId64, shape_static_count(&listed),
+               count);
+}
+
+static const void *parse_base64(Parser *p, Type type, int64_t count) {
+    Token token = expect_kind(p->lexer, TOKEN_STRING, "base64 digits in double quotes");
+    size_t length = (size_t)(token.end - token.begin) - 2;
+    size_t size = (size_t)count <= length ? (size_t)count * (size_t)TYPES[type].bytes : SIZE_MAX;
+    unsigned char *bytes = size <= length ? allocate(p, unsigned char, size) : NULL;
+    require_at(p->lexer, token, bytes && base64_parse(token.begin + 1, length, bytes, size),
+               "this is not base64 for %" PRId64 " elements of %s", count, TYPES[type].name);
+    for (size_t at = 0; at < size && type == TYPE_BOOL; at++)
+        require_at(p->lexer, token, bytes[at] <= 1, "each byte of a bool constant must be 0 or 1");
+    return bytes;
+}
+
+static void parse_constant(Parser *p) {
+    Lexer *l = p->lexer;
+    const char *name = parse_defined_name(p, &p->values);
+    Shape shape = {0};
+    Type type = parse_tensor_type(p, &shape, false);
+    expect(l, "=");
+    require_at(
+        l, l->next, !token_is(l->next, "..."),
+        "the elements of '%s' were left out when this graph was printed; compile the model that it came from",
+        name);
+    Text elements = text_new(p->job);
+    const void *data = NULL;
+    if (accept_token(l, "base64"))
+        data = parse_base64(p, type, shape_static_count(&shape));
+    else if (shape.rank || token_is(l->next, "["))
+        parse_list(p, type, &shape, 0, &elements);
+    else
+        parse_element(p, type, &elements);
+    map_put_named(p->job, &p->values, name, graph_constant(p->g, type, shape, data ? data : elements.bytes));
+}
+
+// Sizes and checks.
+
+static const Scalar *parse_condition(Parser *p) { return phrase_condition(p, parse_expression(p))->draft; }
+
+static const Expr *parse_claim(Parser *p) {
+    if (!accept_token(p->lexer, "where")) return expr_int(p->g->arith, 1);
+    Token token = p->lexer->next;
+    const Expr *claim = scalar_expr(p->g, parse_condition(p));
+    require_at(p->lexer, token, claim, "a claim can mention only sizes; say the rest with `check`");
+    return claim;
+}
+
+static void parse_size(Parser *p) {
+    Graph *g = p->g;
+    Arith *a = g->arith;
+    const char *name = parse_defined_name(p, &p->sizes);
+    expect(p->lexer, "=");
+    const Scalar *body = secure(p, place_over(p, &(Ranges){0}), draft_integer(p, parse_expression(p)));
+    const Expr *traced = scalar_expr(g, body), *size = traced ? traced : graph_variable(g, name);
+    map_put_named(p->job, &p->sizes, name, size);
+    const Expr *claim = parse_claim(p);
+    if (!traced) {
+        const Expr *low = expr_int(a, -MAX_SIZE), *high = expr_int(a, MAX_SIZE);
+        const Expr *read = expr_clamp(a, estimate(&(Estimator){g}, body), low, high);
+        bool holds = !expr_is(claim, 1) && proves(a, expr_substitute(a, claim, 1, &size, &read));
+        const Expr *known = holds ? claim : expr_and(a, expr_le(a, low, size), expr_le(a, size, high));
+        graph_build(g, (Value){OP_SIZE, TYPE_I64, .body = body, .size = size, .known = known});
+        if (holds) return;
+    }
+    ensure(g, claim, "the size %E breaks what is claimed of it", size);
+}
+
+// A message ends up in generated code, so it is held to characters that mean nothing there.
+static const char *parse_message(Parser *p, int *holes) {
+    Token token = expect_kind(p->lexer, TOKEN_STRING, "a message in double quotes");
+    const char *message = token_text(p->lexer, token);
+    for (const char *c = message; *c; c++) {
+        require_at(p->lexer, token, *c >= ' ' && *c <= '~' && !strchr("\"\\", *c),
+                   "a message must be printable ASCII, without double quotes or backslashes");
+        *holes += c[0] == '{' && c[1] == '}';
+    }
+    return message;
+}
+
+static void parse_check(Parser *p) {
+    Lexer *l = p->lexer;
+    Token token = l->next;
+    Ranges ranges = starts_ranges(p, token) ? parse_ranges(p, ":") : (Ranges){0};
+    Place *place = place_over(p, &ranges);
+    Value check = {OP_CHECK, TYPE_BOOL, .domain = ranges.extents, .message = "this check does not hold"};
+    check.body = secure(p, place, parse_condition(p));
+    int holes = 0;
+    if (accept_token(l, ",")) check.message = parse_message(p, &holes);
+    while (accept_token(l, ","))
+        push(p, &check.extra, secure(p, place, draft_integer(p, parse_expression(p))));
+    locate(l, token);
+    require(p, holes == check.extra.count, "the message has %d of {}, but %d integers follow it", holes,
+            check.extra.count);
+    graph_build(p->g, check);
+}
+
+// Definitions.
+
+// Takes `name(`.
+static bool accept_call(Lexer *l, const char *name) {
+    return token_is(l->next, name) && token_is(token_after(l, l->next), "(") && accept_token(l, name) &&
+           accept_token(l, "(");
+}
+
+static const Scalar *parse_body(Parser *p, const Ranges *ranges) {
+    return secure(p, place_over(p, ranges), parse_expression(p)->draft);
+}
+
+static void require_combines(Parser *p, Token token, Function combine, Type type) {
+    require_at(p->lexer, token, TYPES[type].kind & FUNCTION_INFO[combine].kinds,
+               "%s does not take %s; convert first, as in i64(...)", token_text(p->lexer, token),
+               TYPES[type].name);
+}
+
+static Value *parse_scan(Parser *p, const Ranges *ranges) {
+    Lexer *l = p->lexer;
+    Token token = l->next;
+    Function combine = FN_NONE;
+    for (int k = 0; k < COMBINER_COUNT && !combine; k++)
+        if (accept_token(l, COMBINERS[k].name)) combine = COMBINERS[k].combine;
+    if (!combine) fail_expecting(l, "sum, prod, min, max, all or any");
+    expect(l, ",");
+    const Local *local = find_local(p, token_text(l, l->next));
+    if (!local) fail_expecting(l, "one of the value's axes");
+    take(l);
+    expect(l, ":");
+    int axis = 0;
+    while (ranges->axes.at[axis] != local->phrase->draft->index) axis++;
+    const Scalar *body = parse_body(p, ranges);
+    expect(l, ")");
+    require_combines(p, token, combine, body->type);
+    Type type = body->type;
+    if (!type_only_stores(type)) return graph_scan(p->g, ranges->extents, body, axis, combine);
+    Value *wide = graph_scan(p->g, ranges->extents, scalar_cast(p->g, TYPE_F32, body), axis, combine);
+    return graph_compute(p->g, wide->shape,
+                         scalar_cast(p->g, type, load(p->g, wide, axes_of(p->g, wide->shape.rank))));
+}
+
+// The keys range over an axis that takes the place of the value's last.
+static Value *parse_sort(Parser *p, Ranges ranges, bool descending) {
+    Token token = p->lexer->next;
+    int last = ranges.axes.rank - 1;
+    require_at(p->lexer, token, last >= 0, "a sort gives positions along its last axis, so it needs one");
+    p->locals = p->locals->outer;
+    Ranges keys = parse_ranges(p, ":");
+    require_at(p->lexer, token, keys.axes.rank == 1, "a sort ranges over one axis");
+    const Expr *count = ranges.extents.at[last], *length = keys.extents.at[0];
+    locate(p->lexer, token);
+    ensure(p->g, expr_le(p->g->arith, count, length), "cannot keep %E positions out of %E", count, length);
+    ranges.axes.at[last] = keys.axes.at[0];
+    ranges.extents.at[last] = length;
+    const Scalar *key = parse_body(p, &ranges);
+    expect(p->lexer, ")");
+    return graph_sort(p->g, ranges.extents, key, count, descending);
+}
+
+static Value *parse_scatter(Parser *p) {
+    Lexer *l = p->lexer;
+    Ranges ranges = parse_ranges(p, ":");
+    const Scalar *target = parse_load(p)->draft;
+    Token token = l->next;
+    Function combine = FN_NONE;
+    for (int k = 0; k < COMBINER_COUNT && !combine; k++)
+        if (accept_token(l, COMBINERS[k].update)) combine = COMBINERS[k].combine;
+    if (combine) require_combines(p, token, combine, target->type);
+    expect(l, "=");
+    const Scalar *update = draft_as(p, parse_expression(p), target->type);
+    const Scalar *active = accept_token(l, "where") ? parse_condition(p) : scalar_of(p->g, TYPE_BOOL, 1);
+    expect(l, ")");
+    return secure_scatter(p, &ranges, active, target, update, combine);
+}
+
+static Value *parse_right_side(Parser *p, const Ranges *ranges, bool stored) {
+    Lexer *l = p->lexer;
+    if (!stored) {
+        if (!ranges->axes.rank && accept_call(l, "scatter")) return parse_scatter(p);
+        if (accept_call(l, "scan")) return parse_scan(p, ranges);
+        if (accept_call(l, "argsort")) return parse_sort(p, *ranges, false);
+        if (accept_call(l, "argsort_descending")) return parse_sort(p, *ranges, true);
+    }
+    const Scalar *body = parse_body(p, ranges);
+    return graph_build(p->g,
+                       (Value){OP_COMPUTE, body->type, ranges->extents, .body = body, .stored = stored});
+}
+
+static void parse_definition(Parser *p, bool stored) {
+    Token token = p->lexer->next;
+    const char *name = parse_defined_name(p, &p->values);
+    begin(p, token, name);
+    Ranges ranges = accept_token(p->lexer, "[") ? parse_ranges(p, "]") : (Ranges){0};
+    expect(p->lexer, "=");
+    map_put_named(p->job, &p->values, name, parse_right_side(p, &ranges, stored));
+}
+
+static void parse_stored(Parser *p) { parse_definition(p, true); }
+
+static void parse_statement(Parser *p) {
+    static const struct {
+        const char *keyword;
+        void (*parse)(Parser *p);
+    } statements[] = {
+        {"dim", parse_dimension}, {"input", parse_input},   {"const", parse_constant}, {"size", parse_size},
+        {"check", parse_check},   {"stored", parse_stored}, {"output", parse_output},
+    };
+    Lexer *l = p->lexer;
+    Token after = token_after(l, l->next);
+    p->locals = NULL;
+    memset(&p->statement, 0, sizeof p->statement);
+    // A keyword may also name a value.
+    if (token_is(after, "[") || token_is(after, "=")) {
+        parse_definition(p, false);
+        return;
+    }
+    begin(p, l->next, NULL);
+    for (int k = 0; k < COUNT_OF(statements); k++)
+        if (accept_token(l, statements[k].keyword)) {
+            statements[k].parse(p);
+            return;
+        }
+    fail_expecting(l, "an operator, or a statement: a definition, dim, input, const, size, check or output");
+}
+
+static bool is_size_of_input(const Graph *g, const Expr *variable) {
+    each (input, g->inputs)
+        for (int axis = 0; axis < input->value->shape.rank; axis++)
+            if (input->value->shape.at[axis] == variable) return true;
+    return false;
+}
+
+void graph_parse(Graph *g, Bytes text) {
+    Lexer lexer = lexer_new(g->job, text);
+    Parser *p = &(Parser){g->job, g, &lexer};
+    while (lexer.next.kind != TOKEN_END) parse_statement(p);
+    graph_set_origin(g, NULL);
+    each (dimension, g->dimensions)
+        require(g, is_size_of_input(g, dimension->variable),
+                "nothing decides the dimension '%s'; make it a size of some input", dimension->name);
+    require(g, g->outputs.count, "the graph has no output; end it with a line such as `output y`");
+}

@@ -1,0 +1,228 @@
+#include "ir/verify.h"
+
+#include <string.h>
+
+#include "ir/transform.h"
+
+typedef struct {
+    Job *job;
+    Graph *g;
+    Exprs variables; // in scope
+} Verifier;
+
+#define VERIFY(v, condition, ...) require(v, condition, "internal error: " __VA_ARGS__)
+
+static bool in_scope(const Verifier *v, const Expr *variable) {
+    each (other, v->variables)
+        if (*other == variable) return true;
+    return false;
+}
+
+static void verify_scope(Verifier *v, Exprs variables) {
+    each (variable, variables)
+        VERIFY(v, in_scope(v, *variable), "%s is not in scope", expr_string(v->g->arith, *variable));
+}
+
+// Sizes mention no axes, so this is called while none is in scope.
+static void verify_shape(Verifier *v, const Shape *shape) {
+    Arith *a = v->g->arith;
+    Exprs variables = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        expr_collect_variables(a, shape->at[axis], &variables);
+        VERIFY(v, prove(a, expr_le(a, expr_int(a, 0), shape->at[axis])) != REFUTED, "the size %s is negative",
+               expr_string(a, shape->at[axis]));
+    }
+    verify_scope(v, variables);
+}
+
+static bool combines(Function function, Type type) {
+    bool has_identity = function == FN_ADD || function == FN_MUL || function == FN_MIN ||
+                        function == FN_MAX || function == FN_AND || function == FN_OR;
+    return has_identity && TYPES[type].kind & FUNCTION_INFO[function].kinds;
+}
+
+// Scalars.
+
+static bool operands_are(const Scalar *x, int first, int count, Type type) {
+    for (int k = first; k < x->count; k++)
+        if (x->args[k]->type != type) return false;
+    return x->count == count;
+}
+
+static bool is_well_typed(const Scalar *x) {
+    const FunctionInfo *info = &FUNCTION_INFO[x->function];
+    switch (x->kind) {
+    case SCALAR_CONSTANT: return true;
+    case SCALAR_INDEX: return (x->type == TYPE_I64 || x->type == TYPE_BOOL) && !expr_is_constant(x->index);
+    case SCALAR_LOAD:
+        return x->type == x->source->type && operands_are(x, 0, x->source->shape.rank, TYPE_I64);
+    case SCALAR_APPLY: {
+        Type type = x->args[0]->type;
+        return operands_are(x, 0, info->operands, type) && TYPES[type].kind & info->kinds &&
+               !type_only_stores(type) && x->type == (info->traits & COMPARES ? TYPE_BOOL : type);
+    }
+    case SCALAR_CAST: return x->count == 1;
+    case SCALAR_SELECT: return operands_are(x, 1, 3, x->type) && x->args[0]->type == TYPE_BOOL;
+    case SCALAR_REDUCE:
+        return operands_are(x, 0, 1, x->type) && combines(x->function, x->type) && !type_only_stores(x->type);
+    case SCALAR_ATTEND: return operands_are(x, 0, 2, x->type) && x->type == TYPE_F32 && x->extents->rank == 1;
+    }
+    return false;
+}
+
+static void verify_parts(Verifier *v, const Value *value) {
+    Scalars parts = value_parts(v->g, value);
+    int reductions = 0, dots = 0, attentions = 0;
+    each (part, parts) {
+        const Scalar *x = *part;
+        VERIFY(v, is_well_typed(x), "a scalar of type %s does not suit its operands", TYPES[x->type].name);
+        VERIFY(v, !x->source || (x->source->op != OP_SIZE && x->source->op != OP_CHECK),
+               "an effect is loaded");
+        if (!x->extents) continue;
+        verify_shape(v, x->extents);
+        VERIFY(v, !x->args[x->count - 1]->reduces, "a reduction holds another");
+        if (x->kind == SCALAR_ATTEND) {
+            const Scalar *dot = scalar_reduction(x->args[0]);
+            VERIFY(v, dot && dot->first_axis == 1, "the score of an attention has no dot product");
+            attentions++;
+        }
+        reductions += !x->first_axis;
+        dots += !!x->first_axis;
+    }
+    VERIFY(v, reductions <= 1 && dots <= 1, "a value holds more than one reduction");
+    VERIFY(v, dots == attentions, "a reduction that starts at r1 is outside an attention");
+}
+
+// Ranges.
+
+static void verify_position(Verifier *v, const Scalar *const *position, const Shape *shape) {
+    Arith *a = v->g->arith;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const Expr *index = scalar_expr(v->g, position[axis]);
+        if (!index || prove(a, expr_in_range(a, index, shape->at[axis])) != REFUTED) continue;
+        VERIFY(v, proves(a, expr_int(a, 0)), "the index %s is outside axis %d of %s", expr_string(a, index),
+               axis, shape_string(v->g, shape));
+    }
+}
+
+// A shared part is looked at once, under the guards around its first use.
+static void verify_loads(Verifier *v, const Scalar *x, Map *seen) {
+    Arith *a = v->g->arith;
+    if (map_get(seen, x)) return;
+    map_put(v->job, seen, x, x);
+    if (x->source) verify_position(v, x->args, &x->source->shape);
+    if (x->extents && !shape_static_count(x->extents)) return;
+    for (int k = 0; k < x->count; k++) {
+        FactScope scope = x->extents ? enter_ranges(v->g, bound_axes(v->g, x), x->extents) : facts_enter(a);
+        if (k && scalar_is_guard(x)) assume(a, k == 1 ? x->args[0]->index : expr_not(a, x->args[0]->index));
+        verify_loads(v, x->args[k], seen);
+        facts_leave(a, scope);
+    }
+}
+
+static void verify_scalars(Verifier *v, const Value *x) {
+    Graph *g = v->g;
+    int outside = v->variables.count;
+    for (int axis = 0; axis < x->domain.rank; axis++) push(v, &v->variables, g->axes[axis]);
+    verify_scope(v, x->body->variables);
+    each (scalar, x->extra) verify_scope(v, (*scalar)->variables);
+    v->variables.count = outside;
+    if (!shape_static_count(&x->domain)) return;
+
+    Map seen = {0};
+    FactScope scope = enter_ranges(g, g->axes, &x->domain);
+    if (x->op == OP_SCATTER) {
+        const Scalar *active = x->extra.items[0];
+        verify_loads(v, active, &seen);
+        if (active->index) assume(g->arith, active->index);
+        if (scalar_expr(g, active)) verify_position(v, x->extra.items + 1, &x->shape);
+    }
+    verify_loads(v, x->body, &seen);
+    each (scalar, x->extra) verify_loads(v, *scalar, &seen);
+    facts_leave(g->arith, scope);
+}
+
+// Values.
+
+static bool extras_are_i64(const Value *x, int first, int count) {
+    for (int k = first; k < x->extra.count; k++)
+        if (x->extra.items[k]->type != TYPE_I64) return false;
+    return x->extra.count == first + count;
+}
+
+static int count_holes(const char *message) {
+    int holes = 0;
+    for (const char *hole = strstr(message, "{}"); hole; hole = strstr(hole + 2, "{}")) holes++;
+    return holes;
+}
+
+static bool is_input(const Graph *g, const Value *x) {
+    each (input, g->inputs)
+        if (input->value == x) return true;
+    return false;
+}
+
+static bool is_effect(const Graph *g, const Value *x) {
+    each (effect, g->effects)
+        if (*effect == x) return true;
+    return false;
+}
+
+static bool sorts_its_domain(Graph *g, const Value *x) {
+    int last = x->domain.rank - 1;
+    if (last < 0 || x->shape.rank != x->domain.rank) return false;
+    Shape kept = x->domain;
+    kept.at[last] = x->shape.at[last];
+    return shape_same(&kept, &x->shape) &&
+           prove(g->arith, expr_le(g->arith, x->shape.at[last], x->domain.at[last])) != REFUTED;
+}
+
+static bool is_well_formed(Graph *g, const Value *x) {
+    if (x->op == OP_INPUT) return is_input(g, x);
+    if (x->op == OP_CONSTANT) return x->data && shape_static_count(&x->shape) >= 0;
+    if (!x->body || (x->op != OP_SORT && x->body->type != x->type)) return false;
+    switch (x->op) {
+    case OP_SCAN:
+        return shape_same(&x->shape, &x->domain) && x->axis >= 0 && x->axis < x->shape.rank &&
+               combines(x->combine, x->type);
+    case OP_SORT: return x->type == TYPE_I64 && sorts_its_domain(g, x);
+    case OP_SCATTER:
+        return x->base && x->base->type == x->type && x->base->shape.rank == x->shape.rank &&
+               extras_are_i64(x, 1, x->shape.rank) && x->extra.items[0]->type == TYPE_BOOL &&
+               (!x->combine || combines(x->combine, x->type));
+    case OP_SIZE: return is_effect(g, x) && x->type == TYPE_I64 && !x->domain.rank && x->size && x->known;
+    case OP_CHECK:
+        return is_effect(g, x) && x->type == TYPE_BOOL && x->message &&
+               extras_are_i64(x, 0, count_holes(x->message));
+    default: return shape_same(&x->shape, &x->domain);
+    }
+}
+
+static void verify_value(Verifier *v, const Value *x) {
+    v->job->where = origin_string(v->g, x->origin);
+    VERIFY(v, is_well_formed(v->g, x), "a value of shape %s has fields that do not suit its op",
+           shape_string(v->g, &x->shape));
+    verify_shape(v, &x->shape);
+    if (!x->body) return;
+    verify_shape(v, &x->domain);
+    verify_parts(v, x);
+    verify_scalars(v, x);
+    if (x->op != OP_SIZE) return;
+    VERIFY(v, !in_scope(v, x->size), "%s is bound twice", expr_string(v->g->arith, x->size));
+    push(v, &v->variables, x->size);
+    Exprs variables = {0};
+    expr_collect_variables(v->g->arith, x->known, &variables);
+    verify_scope(v, variables);
+}
+
+void graph_verify(Graph *g) {
+    const char *where = g->job->where;
+    Verifier *v = &(Verifier){g->job, g};
+    each (dimension, g->dimensions) push(v, &v->variables, dimension->variable);
+    each (output, g->outputs)
+        VERIFY(v, output->value->op != OP_SIZE && output->value->op != OP_CHECK, "output '%s' is an effect",
+               output->name);
+    Values order = graph_order(g);
+    each (value, order) verify_value(v, *value);
+    g->job->where = where;
+}
