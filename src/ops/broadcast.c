@@ -5,11 +5,9 @@ static const Expr *is_one(Graph *g, const Expr *size) {
     return expr_eq(g->arith, size, expr_int(g->arith, 1));
 }
 
-// When `size` stretches to `whole`. Where being 1 would make it equal anyway, this is the plain equality,
-// which later simplifications can use: min(seq, 512) against seq tells that seq <= 512.
+// When `size` stretches to `whole`. For min(seq, 512) and seq, that is just when they are equal.
 static const Expr *stretches(Graph *g, const Expr *size, const Expr *whole) {
-    const Expr *equal = expr_eq(g->arith, size, whole);
-    return implies(g, is_one(g, size), equal) ? equal : expr_or(g->arith, equal, is_one(g, size));
+    return either(g, expr_eq(g->arith, size, whole), is_one(g, size));
 }
 
 static const Expr *broadcast_sizes(Graph *g, const Expr *x, const Expr *y, const Shape *xs, const Shape *ys) {

@@ -20,24 +20,50 @@ static const Scalar *trusted_index(Graph *g, Value *indices, Shape position, con
     return load(g, indices, position);
 }
 
-static const Scalar *checked_index(Graph *g, Value *indices, Shape position, const Expr *size) {
+// The greatest (or least) value of an index over a domain that is not empty; NULL unless it lies at a corner.
+static const Expr *at_corner(Graph *g, const Expr *index, const Shape *domain, bool greatest) {
     Arith *a = g->arith;
+    const Expr *zero = expr_int(a, 0), *corner[MAX_RANK];
+    for (int k = 0; k < domain->rank; k++) {
+        const Expr *stride = expr_stride(a, index, g->axes[k]);
+        if (!stride || !expr_is_constant(stride)) return NULL;
+        corner[k] = (stride->constant > 0) == greatest ? expr_offset(a, domain->at[k], -1) : zero;
+    }
+    return expr_substitute(a, index, domain->rank, g->axes, corner);
+}
+
+static void ensure_indices(Graph *g, Value *indices, const Expr *size) {
+    static const char OUTSIDE[] = "index %V is outside an axis of size %E";
+    Arith *a = g->arith;
+    const Expr *none = shape_is_empty(g, &indices->shape);
+    const Scalar *index = scalar_cast(g, TYPE_I64, load(g, indices, axes_of(g, indices->shape.rank)));
+    const Expr *symbolic = scalar_expr(g, index);
+    if (symbolic && at_corner(g, symbolic, &indices->shape, true)) {
+        // A table of positions needs only a check on sizes, which then tells how large they can be.
+        for (int greatest = 0; greatest <= 1; greatest++) {
+            const Expr *extreme = at_corner(g, symbolic, &indices->shape, greatest);
+            const Expr *inside =
+                greatest ? expr_lt(a, extreme, size) : expr_le(a, expr_scale(a, size, -1), extreme);
+            ensure(g, either(g, inside, none), OUTSIDE, scalar_index(g, extreme), size);
+        }
+        return;
+    }
+    const Scalar *end = scalar_index(g, size), *start = scalar_unary(g, FN_NEG, end);
+    ensure(g, expr_or(a, expr_lt(a, expr_int(a, 0), size), none), "cannot index an axis of size 0");
+    ensure_each(
+        g, indices->shape,
+        scalar_binary(g, FN_AND, scalar_binary(g, FN_LE, start, index), scalar_binary(g, FN_LT, index, end)),
+        OUTSIDE, index, size);
+}
+
+static const Scalar *checked_index(Graph *g, Value *indices, Shape position, const Expr *size) {
     require(g, type_is_integer(indices->type), "indices must be integers, not %s", TYPES[indices->type].name);
-    const Scalar *zero = scalar_of(g, TYPE_I64, 0), *end = scalar_index(g, size);
-
-    const Scalar *any = scalar_cast(g, TYPE_I64, load(g, indices, axes_of(g, indices->shape.rank)));
-    const Scalar *inside =
-        scalar_binary(g, FN_AND, scalar_binary(g, FN_LE, scalar_unary(g, FN_NEG, end), any),
-                      scalar_binary(g, FN_LT, any, end));
-    ensure(g, expr_or(a, expr_lt(a, expr_int(a, 0), size), shape_is_empty(g, &indices->shape)),
-           "cannot index an axis of size 0");
-    ensure_each(g, indices->shape, inside, "index %V is outside an axis of size %E", any, size);
-
+    ensure_indices(g, indices, size);
+    const Scalar *zero = scalar_of(g, TYPE_I64, 0), *last = scalar_index(g, expr_offset(g->arith, size, -1));
     const Scalar *index = scalar_cast(g, TYPE_I64, load(g, indices, position));
-    index =
-        scalar_select(g, scalar_binary(g, FN_LT, index, zero), scalar_binary(g, FN_ADD, index, end), index);
-    return scalar_binary(g, FN_MAX,
-                         scalar_binary(g, FN_MIN, index, scalar_index(g, expr_offset(a, size, -1))), zero);
+    const Scalar *from_end = scalar_binary(g, FN_ADD, index, scalar_index(g, size));
+    index = scalar_select(g, scalar_binary(g, FN_LT, index, zero), from_end, index);
+    return scalar_binary(g, FN_MAX, scalar_binary(g, FN_MIN, index, last), zero);
 }
 
 static Value *gather(Graph *g, Value *x, Value *indices, int axis, IndexReader *read) {

@@ -24,6 +24,8 @@ Shape shape_splice(Graph *g, const Shape *shape, int axis, Shape middle);
 const Expr *shape_is_empty(Graph *g, const Shape *shape);
 bool sizes_equal(Graph *g, const Expr *x, const Expr *y); // whether that is proved
 bool implies(Graph *g, const Expr *premise, const Expr *conclusion);
+// `usual` or `exception`. It is plain `usual`, which makes a more useful fact, if the exception implies that.
+const Expr *either(Graph *g, const Expr *usual, const Expr *exception);
 void ensure_sizes(Graph *g, const Shape *shape); // none is negative
 void ensure_shape(Graph *g, const char *what, const Value *x, Shape expected);
 // size / divisor, which must leave nothing over.

@@ -59,6 +59,10 @@ bool implies(Graph *g, const Expr *premise, const Expr *conclusion) {
     return follows;
 }
 
+const Expr *either(Graph *g, const Expr *usual, const Expr *exception) {
+    return implies(g, exception, usual) ? usual : expr_or(g->arith, usual, exception);
+}
+
 void ensure_sizes(Graph *g, const Shape *shape) {
     for (int k = 0; k < shape->rank; k++)
         ensure(g, expr_le(g->arith, expr_int(g->arith, 0), shape->at[k]), "the shape %S has a negative size",
