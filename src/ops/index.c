@@ -137,24 +137,49 @@ Value *op_gather_nd(Graph *g, Value *x, Value *indices, int batch_rank) {
     return graph_compute(g, shape, load_at(g, x, place.at));
 }
 
-static Value *scatter(Graph *g, Value *x, Shape domain, const Place *place, Value *updates,
-                      Function combine) {
+static Value *combine_at(Graph *g, const Place *place, Function combine, Value *x, Value *updates) {
+    const Scalar *update = load(g, updates, axes_of(g, updates->shape.rank));
+    return graph_scatter(g, x, updates->shape, scalar_of(g, TYPE_BOOL, 1), place->at, update, combine);
+}
+
+// The sums of a formula of each element and of its updates.
+static Value *sum_at(Graph *g, const Place *place, const char *formula, Type type, Value *x, Value *updates) {
+    return combine_at(g, place, FN_ADD, FORMULA(g, formula, {"x", op_cast(g, type, x)}),
+                      FORMULA(g, formula, {"x", op_cast(g, type, updates)}));
+}
+
+static Value *mean_at(Graph *g, const Place *place, Value *x, Value *updates) {
+    Type type = type_is_float(x->type) ? TYPE_F64 : x->type == TYPE_U64 ? TYPE_U64 : TYPE_I64;
+    const Scalar *one = scalar_of(g, type, 1);
+    Value *counts = combine_at(g, place, FN_ADD, op_full(g, x->shape, one), op_full(g, updates->shape, one));
+    if (type == TYPE_F64)
+        return op_cast(g, x->type, op_div(g, sum_at(g, place, "x", type, x, updates), counts));
+    // The halves of integers are summed apart, where they cannot wrap, and then divided as in long division.
+    Value *high = sum_at(g, place, "x >> 32", type, x, updates);
+    Value *low = sum_at(g, place, "x & 4294967295", type, x, updates);
+    return op_cast(g, x->type,
+                   FORMULA(g, "((high - high % n) / n << 32) + ((high % n << 32) + low) / n", {"high", high},
+                           {"low", low}, {"n", counts}));
+}
+
+static Value *scatter(Graph *g, Value *x, Shape domain, const Place *place, Value *updates, Merge merge) {
+    static const Function ON_NUMBERS[] = {FN_NONE, FN_ADD, FN_MUL, FN_MAX, FN_MIN};
+    static const Function ON_BOOLS[] = {FN_NONE, FN_OR, FN_AND, FN_OR, FN_AND};
     require(g, x->type == updates->type, "the input is %s but the updates are %s", TYPES[x->type].name,
             TYPES[updates->type].name);
-    require(g, !combine || FUNCTION_INFO[combine].kinds & TYPES[x->type].kind,
-            "cannot %s elements of type %s", FUNCTION_INFO[combine].name, TYPES[x->type].name);
+    require(g, x->type != TYPE_BOOL || merge != MERGE_MEAN, "bools have no mean");
     ensure_shape(g, "the updates", updates, domain);
-    const Scalar *update = load(g, updates, axes_of(g, domain.rank));
-    return graph_scatter(g, x, domain, scalar_of(g, TYPE_BOOL, 1), place->at, update, combine);
+    if (merge == MERGE_MEAN) return mean_at(g, place, x, updates);
+    return combine_at(g, place, (x->type == TYPE_BOOL ? ON_BOOLS : ON_NUMBERS)[merge], x, updates);
 }
 
-Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Function combine) {
+Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Merge merge) {
     Place place = element_place(g, x, indices, axis, checked_index);
-    return scatter(g, x, indices->shape, &place, updates, combine);
+    return scatter(g, x, indices->shape, &place, updates, merge);
 }
 
-Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Function combine) {
+Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Merge merge) {
     Shape domain;
     Place place = tuple_place(g, x, indices, 0, &domain);
-    return scatter(g, x, domain, &place, updates, combine);
+    return scatter(g, x, domain, &place, updates, merge);
 }

@@ -202,9 +202,10 @@ Value *op_gather(Graph *g, Value *x, Value *indices, int axis);          // NumP
 Value *op_gather_elements(Graph *g, Value *x, Value *indices, int axis); // NumPy's take_along_axis
 // The last axis of `indices` holds positions in the axes of x that follow the `batch_rank` shared ones.
 Value *op_gather_nd(Graph *g, Value *x, Value *indices, int batch_rank);
-// With FN_NONE, the last update to a place wins.
-Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Function combine);
-Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Function combine);
+// How updates meet what is there. The last to replace wins, and a mean counts the old element too and floors.
+typedef enum { MERGE_REPLACE, MERGE_ADD, MERGE_MUL, MERGE_MAX, MERGE_MIN, MERGE_MEAN } Merge;
+Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Merge merge);
+Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Merge merge);
 // The gathers for i64 indices that lie inside the axis by construction.
 Value *op_take(Graph *g, Value *x, Value *indices, int axis);
 Value *op_take_elements(Graph *g, Value *x, Value *indices, int axis);

@@ -73,6 +73,8 @@ Value *op_arg_reduce(Graph *g, Function extreme, Value *x, int axis, bool last) 
 }
 
 Value *op_scan(Graph *g, Function combine, Value *x, int axis, bool exclusive) {
+    require(g, FUNCTION_INFO[combine].kinds & TYPES[x->type].kind, "%s does not take %s",
+            FUNCTION_INFO[combine].name, TYPES[x->type].name);
     Value *terms = op_widen(g, x);
     if (exclusive) {
         Shape before = shape_filled(g, x->shape.rank, 0), after = before;

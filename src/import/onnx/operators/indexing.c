@@ -16,12 +16,7 @@ static Value *gather_nd(Graph *g, Call *c) {
     return op_gather_nd(g, x, tensor(c, "indices"), constant_axis(c, "batch_dims", x->shape.rank));
 }
 
-static Function reduction(Call *c) {
-    static const Function ON_NUMBERS[] = {FN_NONE, FN_ADD, FN_MUL, FN_MAX, FN_MIN};
-    static const Function ON_BOOLS[] = {FN_NONE, FN_OR, FN_AND, FN_OR, FN_AND};
-    return (tensor(c, "x")->type == TYPE_BOOL ? ON_BOOLS
-                                              : ON_NUMBERS)[choice(c, "reduction", "none add mul max min")];
-}
+static Merge reduction(Call *c) { return (Merge)choice(c, "reduction", "none add mul max min mean"); }
 
 static Value *scatter_elements(Graph *g, Call *c) {
     return op_scatter_elements(g, tensor(c, "x"), tensor(c, "indices"), tensor(c, "updates"), data_axis(c),
