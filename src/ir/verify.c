@@ -113,8 +113,11 @@ static void verify_loads(Verifier *v, const Scalar *x, Map *seen) {
     if (x->source) verify_position(v, x->args, &x->source->shape);
     if (x->extents && !shape_static_count(x->extents)) return;
     for (int k = 0; k < x->count; k++) {
+        const Expr *guard = k && scalar_is_guard(x) ? x->args[0]->index : NULL;
+        if (guard && k == 2) guard = expr_not(a, guard);
+        if (guard && proves(a, expr_not(a, guard))) continue; // where nothing gets, anything is refuted
         FactScope scope = x->extents ? enter_ranges(v->g, bound_axes(v->g, x), x->extents) : facts_enter(a);
-        if (k && scalar_is_guard(x)) assume(a, k == 1 ? x->args[0]->index : expr_not(a, x->args[0]->index));
+        if (guard) assume(a, guard);
         verify_loads(v, x->args[k], seen);
         facts_leave(a, scope);
     }

@@ -46,17 +46,27 @@ static void assume_facts(Estimator *e, const Fact *facts) {
     assume(e->g->arith, estimate(e, facts->condition));
 }
 
+// Where nothing gets, anything may be refuted.
+static bool is_unreachable(Graph *g, const Fact *facts) {
+    bool unreachable = false;
+    for (const Fact *fact = facts; fact && !unreachable; fact = fact->outer) {
+        Estimator estimator = {g};
+        FactScope scope = facts_enter(g->arith);
+        assume_facts(&estimator, fact->outer);
+        unreachable = proves(g->arith, expr_not(g->arith, estimate(&estimator, fact->condition)));
+        facts_leave(g->arith, scope);
+    }
+    return unreachable;
+}
+
 static Verdict verdict_given(Parser *p, const Fact *facts, const Scalar *condition) {
     Arith *a = p->g->arith;
-    for (const Fact *fact = facts; fact; fact = fact->outer)
-        if (fact->extent && expr_is(fact->extent, 0)) return PROVED;
     Estimator estimator = {p->g};
     FactScope scope = facts_enter(a);
     assume_facts(&estimator, facts);
     Verdict verdict = prove(a, estimate(&estimator, condition));
-    if (verdict == REFUTED && proves(a, expr_int(a, 0))) verdict = PROVED; // nothing gets here
     facts_leave(a, scope);
-    return verdict;
+    return verdict == REFUTED && is_unreachable(p->g, facts) ? PROVED : verdict;
 }
 
 static const Scalar *both(Graph *g, const Scalar *x, const Scalar *y) {
@@ -75,30 +85,45 @@ static const Scalar *in_graph_axes(Graph *g, const Scalar *x, const Ranges *rang
 
 // Checks.
 
-// Gathers the axes among the facts, and weakens the condition to hold wherever a guard does not.
-static const Scalar *where_reached(Parser *p, const Fact *facts, const Scalar *condition, Ranges *ranges) {
-    if (!facts) return condition;
-    if (!facts->axis)
-        condition = scalar_select(p->g, facts->condition, condition, scalar_of(p->g, TYPE_BOOL, 1));
-    condition = where_reached(p, facts->outer, condition, ranges);
-    if (facts->axis) {
-        shape_append(p->g, &ranges->axes, facts->axis);
-        shape_append(p->g, &ranges->extents, facts->extent);
-    }
-    return condition;
+// x where the guards among the facts hold, and `otherwise` elsewhere.
+static const Scalar *guarded(Graph *g, const Fact *facts, const Scalar *x, const Scalar *otherwise) {
+    for (const Fact *fact = facts; fact; fact = fact->outer)
+        if (!fact->axis) x = scalar_select(g, fact->condition, x, otherwise);
+    return x;
 }
 
-// The message shows `index` and `size`, if given.
+// Gathers the axes that a check must range over. Of any other it matters only that it is not empty.
+static const Fact *gather_axes(Parser *p, const Fact *facts, const Scalar *condition, const Scalar *index,
+                               Ranges *ranges) {
+    if (!facts) return NULL;
+    Graph *g = p->g;
+    const Fact *idle = gather_axes(p, facts->outer, condition, index, ranges);
+    if (!facts->axis) return idle;
+    if (!condition->reduces && !scalar_mentions(condition, facts->axis) &&
+        !scalar_mentions(index, facts->axis))
+        return keep(p, Fact,
+                    {idle, scalar_condition(g, expr_lt(g->arith, expr_int(g->arith, 0), facts->extent))});
+    shape_append(g, &ranges->axes, facts->axis);
+    shape_append(g, &ranges->extents, facts->extent);
+    return idle;
+}
+
+// The message may show `index` and `size`. The index is guarded too, since its own loads may rely on that.
 static void check_each(Parser *p, const Fact *facts, const Scalar *condition, const char *message,
                        const Scalar *index, const Expr *size) {
     Graph *g = p->g;
-    Ranges ranges = {0};
-    condition = where_reached(p, facts, condition, &ranges);
+    const Scalar *yes = scalar_of(g, TYPE_BOOL, 1), *zero = scalar_of(g, TYPE_I64, 0);
+    condition = guarded(g, facts, condition, yes);
+    if (!scalar_expr(g, index)) index = guarded(g, facts, index, zero);
     Scalars parts = scalar_parts(g, condition);
     each (part, parts)
         require(p, !(*part)->first_axis, "this cannot depend on the dot product of an attention");
-    ensure_each(g, ranges.extents, in_graph_axes(g, condition, &ranges), message,
-                index ? in_graph_axes(g, index, &ranges) : NULL, size);
+
+    Ranges ranges = {0};
+    const Fact *idle = gather_axes(p, facts, condition, index, &ranges);
+    if (!scalar_expr(g, index)) index = guarded(g, idle, index, zero);
+    ensure_each(g, ranges.extents, in_graph_axes(g, guarded(g, idle, condition, yes), &ranges), message,
+                in_graph_axes(g, index, &ranges), size);
 }
 
 // The least and the greatest value of an index that moves steadily along each axis, with no guard around it.
@@ -163,7 +188,7 @@ static void check_divisor(Parser *p, const Fact *facts, Token token, const Scala
     if (verdict == PROVED) return;
     locate(p->lexer, token);
     require(p, verdict != REFUTED, "this divides an integer by zero");
-    check_each(p, facts, allowed, "an integer is divided by zero", NULL, NULL);
+    check_each(p, facts, allowed, "an integer is divided by zero", scalar_of(g, TYPE_I64, 0), NULL);
 }
 
 // Rebuilding.
