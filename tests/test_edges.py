@@ -52,6 +52,8 @@ CASES = {
          ([[10, 20, 30, 40], [9], [-I64_MAX - 1], [-2]], [40, 20]), ([[10, 20, 30], [0], [I64_MAX], [2]], [10, 30])]),
     "reshape target given at run time": (18, "(float[3,4] x, int64[2] to) => (float[?,?] y) { y = Reshape(x, to) }",
         [([ones((3, 4)), [-1, 5]], REFUSED), ([ones((3, 4)), [-1, 6]], ones((2, 6)))]),
+    "a target whose product wraps around": (18, """(float[n] x, int64[2] to) => (int64[2] y) {
+        r = Reshape<allowzero = 1>(x, to)  y = Shape(r) }""", [([[], [2**32, 2**32]], REFUSED), ([[], [0, 2**32]], [0, 2**32])]),
     "an input of the wrong size": (18, """(float[3] x) => (float[2] y)
         <float[3,2] w = {1, 2, 3, 4, 5, 6}> { y = MatMul(x, w) }""", [([[1, 1]], REFUSED), ([[1, 1, 1]], [9, 12])]),
     "pad up to a multiple": (18, """(float[n] x) => (float[?] y) <int64[1] zero = {0}, int64[1] eight = {8}> {
@@ -70,6 +72,8 @@ CASES = {
     "division never raises a signal": (18, "(int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }",
         [([[1], [0]], REFUSED), ([[-2**31], [-1]], [-2**31])]),
     # Scatter and gather
+    "a mean of integers does not wrap": (29, """(int64[2] x, int64[2] i, int64[2] u) => (int64[2] y) {
+        y = ScatterElements<reduction = "mean">(x, i, u) }""", [([[I64_MAX, -4], [0, 1], [I64_MAX - 2, 1]], [I64_MAX - 1, -2])]),
     "negative indices": (18, "(float[2,3] x, int64[2,1] i) => (float[2,1] y) { y = GatherElements<axis = 1>(x, i) }",
         [([[[1, 2, 3], [4, 5, 6]], [[-1], [-3]]], [[3], [4]])]),
     "scatter with free sizes": (18, "(float[n] x, int64[k] i, float[k] u) => (float[n] y) { y = ScatterElements(x, i, u) }",
@@ -123,3 +127,17 @@ def test_edge(name):
         expected = declared(model.graph.output[0], expected)
         assert_same(compiled.run(feed)[0], expected)
         assert_same(pliant.compile(frozen(model, feed)).run({})[0], expected)
+
+
+def test_computed_sizes_survive_an_empty_batch():
+    model = parse(
+        18,
+        """(float[batch,seq] x) => (y, z) <int64[1] open = {-1}> {
+        batch = Shape<end = 1>(x)  count = Size(x)  seq = Div(count, batch)  flat = Reshape(x, open)
+        swapped = Concat<axis = 0>(seq, batch)  y = Reshape(flat, swapped)
+        rows = Concat<axis = 0>(batch, open)  z = Reshape(y, rows) }""",
+    )
+    compiled = pliant.compile(model)
+    for batch, seq in (2, 3), (0, 3), (2, 0):
+        y, z = compiled.run({"x": ones((batch, seq), "f4")})
+        assert (y.shape, z.shape) == ((seq, batch), (batch, seq))

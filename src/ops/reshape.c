@@ -37,6 +37,18 @@ static Shape resolve_target(Graph *g, const Shape *from, const Shape *target) {
     return shape;
 }
 
+static void ensure_same_count(Graph *g, const Shape *from, const Shape *to, const Shape *target) {
+    Arith *a = g->arith;
+    const Expr *count = shape_count(g, from), *same = expr_eq(a, count, shape_count(g, to));
+    if (proves(a, same)) return;
+    // A product of sizes read at run time can wrap around to the count. Dividing by them cannot.
+    const Expr *rest = count;
+    for (int k = 0; k < to->rank; k++) rest = expr_div(a, rest, to->at[k]);
+    const Expr *not_more = expr_or(a, expr_lt(a, expr_int(a, 0), rest), shape_is_empty(g, to));
+    ensure(g, not_more, "cannot reshape %S to %S", from, target);
+    ensure(g, same, "cannot reshape %S to %S", from, target);
+}
+
 // A run of axes of each shape, with as many elements in one as in the other.
 typedef struct {
     int from_end, to_end;
@@ -89,8 +101,7 @@ Value *op_reshape(Graph *g, Value *x, Shape target) {
     Shape from = x->shape;
     for (int k = 0; k < from.rank; k++) from.at[k] = expr_simplify(g->arith, from.at[k]);
     Shape to = resolve_target(g, &from, &target);
-    ensure(g, expr_eq(g->arith, shape_count(g, &from), shape_count(g, &to)), "cannot reshape %S to %S", &from,
-           &target);
+    ensure_same_count(g, &from, &to, &target);
     if (shape_same(&from, &to)) return x;
     if (shape_static_count(&from) == 0 || shape_static_count(&to) == 0) return op_zeros(g, x->type, to);
 

@@ -105,8 +105,8 @@ static Value *rotary_embedding(Graph *g, Call *c) {
         g, parts.items[0], shape_splice(g, &x->shape, 3, member == 4 ? SHAPE(half, two) : SHAPE(two, half)));
     Value *re = op_squeeze(g, op_narrow(g, pairs, member, zero, one), one_axis(member));
     Value *im = op_squeeze(g, op_narrow(g, pairs, member, one, one), one_axis(member));
-    Operand operands[] = {
-        {"x", re}, {"y", im}, {"c", angles(g, c, "cos", re)}, {"s", angles(g, c, "sin", re)}};
+    Value *cosines = angles(g, c, "cos", re), *sines = angles(g, c, "sin", re);
+    Operand operands[] = {{"x", re}, {"y", im}, {"c", cosines}, {"s", sines}};
     Value *members[] = {op_unsqueeze(g, op_formula(g, "c * x - s * y", 4, operands), one_axis(member)),
                         op_unsqueeze(g, op_formula(g, "s * x + c * y", 4, operands), one_axis(member))};
     parts.items[0] = op_flatten(g, op_concat(g, (Values){members, 2}, member), 3, 5);
