@@ -51,7 +51,7 @@ static void bind_input(Call *c, const Parameter *parameter, int position) {
 
 static void bind_attribute(Call *c, const Parameter *parameter) {
     each (attribute, c->node->attributes) {
-        if (strcmp(attribute->name, parameter->name)) continue;
+        if (strcmp(attribute->name, parameter->name) != 0) continue;
         require(c, attribute->tensor || attribute->text || attribute->graph,
                 "the attribute '%s' is of a kind that is not supported", attribute->name);
         Value *value = attribute->tensor ? import_tensor(c->scope->importer, attribute->tensor) : NULL;
