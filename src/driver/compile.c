@@ -1,0 +1,76 @@
+// The whole pipeline: import, passes, plan, source, native code, file.
+#include <string.h>
+
+#include "driver/options.h"
+#include "driver/report.h"
+#include "driver/result.h"
+#include "import/onnx/onnx.h"
+#include "ir/text_form.h"
+#include "passes/passes.h"
+
+typedef struct {
+    const char *path; // NULL for a model in memory
+    Bytes model;
+    const pliant_compile_options *options;
+} Request;
+
+static const char *directory_of(Job *job, const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? formatted(job, "%.*s", (int)(slash + 1 - path), path) : ".";
+}
+
+static void import_model(Graph *g, const Request *request, const char *const *outputs) {
+    Bytes model = request->path ? file_map(g->job, request->path) : request->model;
+    import_onnx(g, model, request->path ? directory_of(g->job, request->path) : NULL, outputs);
+    graph_set_origin(g, NULL);
+}
+
+static Package package_of(const Host *host) {
+    const Plan *plan = host->plan;
+    Package package = {plan->g, .weight_bytes = plan->weight_bytes, host->checks, host->steps,
+                       describe_plan(host)};
+    each (weight, plan->weights) {
+        const Value *tensor = (*weight)->tensor;
+        Bytes bytes = {tensor->data, (size_t)tensor_bytes(plan->g, tensor)->constant};
+        push(plan, &package.weights, (Weight){(*weight)->index, bytes});
+    }
+    return package;
+}
+
+static void compile(Job *job, const void *argument, pliant_result *result) {
+    const Request *request = argument;
+    Graph *g = graph_new(job);
+    Text text = text_new(job);
+    result->misuse = true;
+    Options options = read_options(g, request->options);
+    result->misuse = false;
+    import_model(g, request, options.given.outputs);
+    result->misuse = true;
+    check_ranges_are_used(g);
+    result->misuse = false;
+
+    run_passes(g);
+    if (options.emit == EMIT_GRAPH) {
+        graph_print(g, &text, false);
+        return result_set_text(job, result, text_string(&text));
+    }
+    Host host = {job, plan_graph(g, options.target->schedule)};
+    if (options.emit == EMIT_LOOPS) {
+        plan_print(host.plan, &text);
+        return result_set_text(job, result, text_string(&text));
+    }
+    const char *source = options.target->print(&host);
+    if (options.emit == EMIT_SOURCE) return result_set_text(job, result, source);
+
+    Package package = package_of(&host);
+    options.target->build(&host, &options.given, &package);
+    result->file = package_write(&package);
+}
+
+pliant_result *pliant_compile_file(const char *path, const pliant_compile_options *options) {
+    return result_of(compile, &(Request){path, .options = options});
+}
+
+pliant_result *pliant_compile_memory(const void *model, size_t size, const pliant_compile_options *options) {
+    return result_of(compile, &(Request){NULL, {model, size}, options});
+}

@@ -1,0 +1,77 @@
+#include "driver/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "target/toolchain.h"
+
+static const Target *const TARGETS[] = {&CPU_TARGET};
+
+// The position of `word` among the choices, or 0 if it is null.
+static int choose(Graph *g, const char *option, const char *word, int count, const char *const *choices) {
+    Text list = text_new(g->job);
+    for (int k = 0; word && k < count; k++) {
+        if (choices[k] && !strcmp(word, choices[k])) return k;
+        if (choices[k]) text_printf(&list, "%s%s", list.length ? ", " : "", choices[k]);
+    }
+    require(g, !word, "the %s '%s' is not one of: %s", option, word, text_string(&list));
+    return 0;
+}
+
+static int64_t read_bound(const char **cursor, int64_t absent) {
+    if (**cursor < '0' || **cursor > '9') return absent;
+    int64_t bound = strtoll(*cursor, (char **)cursor, 10);
+    return bound < MAX_SIZE ? bound : MAX_SIZE;
+}
+
+static Dimension read_range(Graph *g, const char *text) {
+    const char *equals = strrchr(text, '='), *cursor = equals ? equals + 1 : "";
+    bool given = *cursor;
+    Dimension range = {formatted(g, "%.*s", equals ? (int)(equals - text) : 0, text),
+                       .low = read_bound(&cursor, 0)};
+    range.high = range.low;
+    if (!strncmp(cursor, "..", 2)) {
+        cursor += 2;
+        range.high = read_bound(&cursor, MAX_SIZE);
+    }
+    require(g, given && !*cursor, "expected a range such as batch=1..64, seq=..512 or width=8, but got '%s'",
+            text);
+    require(g, range.low <= range.high, "the range '%s' is empty", text);
+    each (other, g->ranges)
+        require(g, strcmp(other->name, range.name), "the dimension '%s' has two ranges", range.name);
+    return range;
+}
+
+Options read_options(Graph *g, const pliant_compile_options *given) {
+    Options options = {0};
+    if (given) {
+        require(g, given->struct_size && given->struct_size <= sizeof *given,
+                "the options must start from PLIANT_COMPILE_OPTIONS_INIT, of this version of Pliant or an "
+                "older one");
+        memcpy(&options.given, given, given->struct_size);
+    }
+    given = &options.given;
+    const char *targets[COUNT_OF(TARGETS)];
+    for (int k = 0; k < COUNT_OF(TARGETS); k++) targets[k] = TARGETS[k]->name;
+    options.target = TARGETS[choose(g, "target", given->target, COUNT_OF(TARGETS), targets)];
+    options.emit =
+        (Emit)choose(g, "stage", given->emit, 4, (const char *[]){NULL, "graph", "loops", "source"});
+    choose(g, "precision", given->precision, 1, (const char *[]){"fp32"});
+    for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);
+    for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));
+    if (given->outputs && !*given->outputs) options.given.outputs = NULL;
+    return options;
+}
+
+void check_ranges_are_used(Graph *g) {
+    each (range, g->ranges) {
+        Text names = text_new(g->job);
+        bool used = false;
+        each (dimension, g->dimensions) {
+            used |= !strcmp(dimension->name, range->name);
+            text_printf(&names, "%s'%s'", names.length ? ", " : "", dimension->name);
+        }
+        require(g, used, "the model has no dimension '%s'; it has %s", range->name,
+                names.length ? names.bytes : "none");
+    }
+}

@@ -1,0 +1,17 @@
+// The options of a compile, checked.
+#pragma once
+
+#include "target/target.h"
+
+typedef enum { EMIT_FILE, EMIT_GRAPH, EMIT_LOOPS, EMIT_SOURCE } Emit;
+
+typedef struct {
+    pliant_compile_options given;
+    const Target *target;
+    Emit emit;
+} Options;
+
+// Also gives the graph the ranges of its dimensions. `given` may be null, or from an older header.
+Options read_options(Graph *g, const pliant_compile_options *given);
+// Fails if a range names a dimension that the imported model lacks.
+void check_ranges_are_used(Graph *g);

@@ -1,0 +1,55 @@
+#include "driver/report.h"
+
+#include <string.h>
+
+// A check's message, with what fills each hole.
+static const char *described_message(Graph *g, const Value *check) {
+    Text text = text_new(g->job);
+    const char *rest = check->message;
+    each (shown, check->extra) {
+        const char *hole = strstr(rest, "{}");
+        const Expr *size = scalar_expr(g, *shown);
+        text_printf(&text, "%.*s%s", (int)(hole - rest), rest, size ? expr_string(g->arith, size) : "_");
+        rest = hole + 2;
+    }
+    return formatted(g, "%s%s", text_string(&text), rest);
+}
+
+static void describe_effects(const Plan *plan, Op op, const char *title, Text *out) {
+    Graph *g = plan->g;
+    Text lines = text_new(g->job);
+    each (step, plan->steps) {
+        const Value *effect = step->effect;
+        if (!effect || effect->op != op) continue;
+        const Expr *condition = op == OP_SIZE ? effect->size : effect_fact(g, effect);
+        text_printf(&lines, "  %s, for %s\n",
+                    condition ? expr_string(g->arith, condition)
+                              : formatted(g, "on the data, over %s", shape_string(g, &effect->domain)),
+                    origin_string(g, effect->origin));
+        if (op == OP_CHECK) text_printf(&lines, "    or else: %s\n", described_message(g, effect));
+    }
+    if (lines.length || op == OP_CHECK)
+        text_printf(out, "%s:%s\n%s\n", title, lines.length ? "" : " none", text_string(&lines));
+}
+
+static void describe_kernels(const Host *host, Text *out) {
+    text_printf(out, "kernels: %d, in %d steps\n", host->kernels.count, host->steps.count);
+    each (kernel, host->kernels) {
+        const Note *first = host->steps.items;
+        while (first->text != (*kernel)->name) first++;
+        text_printf(out, "  %3d x %-28s first for %s\n", (*kernel)->uses, (*kernel)->name, first->origin);
+    }
+}
+
+const char *describe_plan(const Host *host) {
+    const Plan *plan = host->plan;
+    Text out = text_new(host->job);
+    describe_effects(plan, OP_CHECK, "run-time checks", &out);
+    describe_effects(plan, OP_SIZE, "sizes read at run time", &out);
+    describe_kernels(host, &out);
+    text_printf(&out, "\nmemory:\n  weights: %lld bytes\n", (long long)plan->weight_bytes);
+    each (bytes, plan->slot_bytes)
+        text_printf(&out, "  slot %d: %s bytes\n", (int)(bytes - plan->slot_bytes.items),
+                    expr_string(plan->g->arith, *bytes));
+    return text_string(&out);
+}

@@ -1,0 +1,123 @@
+// The CPU target: kernels as C functions over a range of tasks, and the libraries built from them.
+#include <string.h>
+
+#include "target/cpu/lanes.h"
+#include "target/cpu/schedules.h"
+#include "target/target.h"
+#include "target/toolchain.h"
+
+enum {
+    WORK_WORTH_A_THREAD = 1 << 15, // about two microseconds
+    UNIT_BYTES = 6000,             // of source that is worth a compiler process of its own
+};
+
+static const char PRELUDE[] = "#include \"abi.h\"\n#include \"kernels.h\"\n#include \"vector.h\"\n";
+
+static const char *print_tasks(Printer *p, const Kernel *k) {
+    p->depth = 1;
+    line(p, "for (i64 %s = begin; task < end; task++) {", declare(p, k->task));
+    FactScope facts = enter_block(p);
+    assume_statement(p->g, k->root);
+    print_block(p, k->root->body);
+    close_loop(p, facts);
+    return text_string(p->out);
+}
+
+// The tasks are a function of their own, since only parameters can promise not to overlap.
+static const char *print_kernel(Printer *p, const Kernel *k) {
+    Text parameters = text_new(p->job), arguments = text_new(p->job), sizes = text_new(p->job);
+    const char *body = print_tasks(p, k);
+    const Expr *scratch = expr_int(p->g->arith, 0);
+    int count = 0;
+    each (entry, k->buffers) {
+        const Buffer *buffer = *entry;
+        text_printf(&parameters, ",\n    %s%s *restrict %s", buffer->written ? "" : "const ",
+                    TYPES[buffer->elements.type].c_name, buffer->name);
+        if (buffer->count) {
+            text_printf(&arguments, ",\n        scratch + %s", print_expr(p, scratch));
+            scratch = expr_add(p->g->arith, scratch, scratch_bytes(p->g, buffer));
+        } else {
+            text_printf(&arguments, ", buffers[%d]", count++);
+        }
+    }
+    for (int at = 0; at < p->sizes.count; at++)
+        text_printf(&sizes, "    const i64 n%d = sizes[%d];\n", at, at);
+    return formatted(p,
+                     "INLINE void @_tasks(const i64 *sizes, i64 begin, i64 end%s) {\n%s%s}\n\n"
+                     "void @(void *const *buffers, const i64 *sizes, i64 begin, i64 end, void *scratch) {\n"
+                     "%s    @_tasks(sizes, begin, end%s);\n}\n",
+                     text_string(&parameters), text_string(&sizes), body,
+                     expr_is(scratch, 0) ? "" : text_string(&sizes), text_string(&arguments));
+}
+
+static void print_launch(Host *host, const Kernel *k) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    Printer printer = printer_new(g, &CPU_DIALECT), *p = &host->printer;
+    const char *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+    const Expr *scratch = expr_int(a, 0);
+    each (buffer, k->buffers)
+        if ((*buffer)->count) scratch = expr_add(a, scratch, scratch_bytes(g, *buffer));
+    const Expr *grain =
+        expr_offset(a, expr_div(a, expr_int(a, WORK_WORTH_A_THREAD), expr_offset(a, k->work, 1)), 1);
+    line(p, "if (services->launch(context, %d, %s, %s,", host->steps.count, name, print_parameters(host, k));
+    line(p, "                     %s, %s, %s, %s)) return 1;", print_sizes(host, printer.sizes),
+         print_expr(p, k->tasks), print_expr(p, expr_simplify(a, grain)), print_expr(p, scratch));
+    push(host, &host->steps, (Note){origin_string(g, k->origin), name});
+}
+
+static const char *print_report(Host *host, const Value *report) {
+    return formatted(host, "((i64 *)%s)", print_address(host, report));
+}
+
+static const char *print_source(Host *host) {
+    host->print_launch = print_launch;
+    host->print_report = print_report;
+    host->entry = print_entry(host);
+    Text source = text_new(host->job);
+    text_printf(&source, "%s\n", PRELUDE);
+    each (kernel, host->kernels) text_printf(&source, "%s\n", (*kernel)->text);
+    return formatted(host, "%s%s", text_string(&source), host->entry);
+}
+
+// Deals the kernels out to one unit for each core, if there is enough to share.
+static Units split_into_units(Host *host) {
+    size_t bytes = 0;
+    each (kernel, host->kernels) bytes += strlen((*kernel)->text);
+    int count =
+        bytes / UNIT_BYTES < (size_t)parallel_builds() ? (int)(bytes / UNIT_BYTES) + 1 : parallel_builds();
+    Text *texts = allocate(host, Text, count), entry = text_new(host->job);
+    for (int at = 0; at < count; at++)
+        text_printf((texts[at] = text_new(host->job), &texts[at]), "%s", PRELUDE);
+    text_printf(&entry, "#include \"abi.h\"\n#include \"scalar.h\"\n");
+    each (kernel, host->kernels) {
+        Text *shortest = texts;
+        for (Text *text = texts; text < texts + count; text++)
+            if (text->length < shortest->length) shortest = text;
+        text_printf(shortest, "%s", (*kernel)->text);
+        text_printf(&entry, "pliant_kernel %s;\n", (*kernel)->name);
+    }
+    text_printf(&entry, "%s", host->entry);
+
+    Units units = {0};
+    bool small = count == 1 && entry.length < UNIT_BYTES;
+    if (small) text_printf(texts, "%s", host->entry);
+    for (int at = 0; at < count; at++) push(host, &units, (Unit){text_string(&texts[at]), "-O2"});
+    // A long entry function is slow to optimise, and gains nothing by it.
+    if (!small) push(host, &units, (Unit){text_string(&entry), "-O0"});
+    return units;
+}
+
+static void build(Host *host, const pliant_compile_options *options, Package *package) {
+    Units units = split_into_units(host);
+    const char *const *names =
+        options->cpus && *options->cpus ? options->cpus : (const char *[]){"native", NULL};
+    for (; *names; names++) {
+        Isa isa = isa_named(host->job, *names);
+        bool built = false;
+        each (variant, package->code) built |= variant->isa == isa;
+        if (!built) push(host, &package->code, (CodeVariant){isa, build_library(host->job, isa, units)});
+    }
+}
+
+const Target CPU_TARGET = {"cpu", schedule_for_cpu, print_source, build};

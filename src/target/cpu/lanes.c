@@ -1,0 +1,236 @@
+// Scalars, a vector of elements at a time. Floats and bools have vectors. Whatever else varies from lane to
+// lane is computed by a small loop over the lanes, so every scalar can be printed.
+#include "target/cpu/lanes.h"
+
+#include "ir/transform.h"
+#include "kernels/kernels.h"
+#include "loops/strides.h"
+
+typedef struct {
+    const Expr *variable; // in the source, it is the index of the first lane
+    const char *active;   // the mask of the lanes that count; NULL for all
+} Lanes;
+
+static const char *print_vector(Printer *p, const Scalar *x, const Lanes *lanes);
+
+static const char *vector_type(const Scalar *x) { return x->type == TYPE_BOOL ? "vmask" : "vf32"; }
+static const char *active_mask(const Lanes *lanes) {
+    return lanes->active ? lanes->active : "splat_vmask(1)";
+}
+static bool has_vector(const Scalar *x) { return x->type == TYPE_F32 || x->type == TYPE_BOOL; }
+
+static const char *lane_by_lane(Printer *p, const Scalar *x, const Lanes *lanes) {
+    const Atom *atom = expr_as_atom(lanes->variable);
+    const char *name = temporary(p, "t"), *first = print_expr(p, lanes->variable);
+    line(p, x->type == TYPE_BOOL ? "u32 %s = 0;" : "vf32 %s = {0};", name);
+    line(p, "for (int each = 0; each < LANES; each++) {");
+    if (lanes->active) line(p, "if (!lane_of_vmask(%s, each)) continue;", lanes->active);
+    // What is known of the first lane does not hold for the others.
+    Scope *scope = p->scope;
+    p->scope = allocate(p, Scope, 1);
+    map_put(p->job, &p->names, atom, formatted(p, "(%s + each)", first));
+    line(p, x->type == TYPE_BOOL ? "%s |= (u32)%s << each;" : "%s[each] = %s;", name, print_scalar(p, x));
+    map_put(p->job, &p->names, atom, first);
+    p->scope = scope;
+    line(p, "}");
+    return x->type == TYPE_BOOL ? formatted(p, "bits_to_vmask(%s)", name) : name;
+}
+
+// A function that only the C library has, on operands that are vectors.
+static const char *call_by_lane(Printer *p, const Scalar *x, const char *const *operands) {
+    const char *names[2] = {0}, *elements[2] = {0};
+    for (int k = 0; k < x->count; k++) {
+        line(p, "vf32 %s = %s;", names[k] = temporary(p, "t"), operands[k]);
+        elements[k] = formatted(p, "%s[each]", names[k]);
+    }
+    line(p, "for (int each = 0; each < LANES; each++) %s = %s;", elements[0],
+         print_call(p, x->function, "f32", elements));
+    return names[0];
+}
+
+static const char *print_load(Printer *p, const Scalar *x, const Lanes *lanes) {
+    const Expr *stride = scalar_stride(p->g, x->args[0], lanes->variable);
+    if (!stride || (x->type == TYPE_BOOL && !expr_is(stride, 1))) return NULL;
+    const char *first = print_place(p, x);
+    if (x->type == TYPE_BOOL) return formatted(p, "load_vmask(&%s, %s)", first, active_mask(lanes));
+    if (!expr_is(stride, 1))
+        return formatted(p, "load_strided_vf32(&%s, %s, %s)", first, print_expr(p, stride),
+                         active_mask(lanes));
+    return lanes->active ? formatted(p, "load_masked_vf32(&%s, %s)", first, lanes->active)
+                         : formatted(p, "load_vf32(&%s)", first);
+}
+
+// A bound on the lanes' own index holds for a run of them.
+static const char *print_bound(Printer *p, const Scalar *x, const Lanes *lanes) {
+    Graph *g = p->g;
+    Arith *a = g->arith;
+    const Atom *atom = x->type == TYPE_BOOL ? expr_as_atom(x->index) : NULL;
+    if (atom && (atom->kind == ATOM_AND || atom->kind == ATOM_OR)) {
+        const char *first = print_vector(p, scalar_condition(g, atom->args[0]), lanes);
+        return print_call(
+            p, atom->kind == ATOM_AND ? FN_AND : FN_OR, "vmask",
+            (const char *[]){first, print_vector(p, scalar_condition(g, atom->args[1]), lanes)});
+    }
+    const Expr *step =
+        atom && atom->kind == ATOM_NONNEGATIVE ? expr_stride(a, atom->args[0], lanes->variable) : NULL;
+    if (!step || !expr_is_constant(step) || !step->constant) return NULL;
+    const Expr *slack = atom->args[0];
+    if (step->constant < 0)
+        return formatted(p, "lanes_below(%s)",
+                         print_expr(p, expr_offset(a, expr_div(a, slack, expr_scale(a, step, -1)), 1)));
+    return formatted(p, "not_vmask(lanes_below(%s))",
+                     print_expr(p, expr_ceil_div(a, expr_scale(a, slack, -1), step)));
+}
+
+// Each side runs under its own mask, and not at all if that is empty, so its loads stay in range.
+static const char *print_guard(Printer *p, const Scalar *x, const Lanes *lanes) {
+    const Scalar *guard = x->args[0];
+    bool varies = scalar_mentions(guard, lanes->variable);
+    const char *condition = varies ? print_vector(p, guard, lanes) : print_scalar(p, guard);
+    const char *name = temporary(p, "t"), *type = vector_type(x);
+    bool constant_else = x->args[2]->kind == SCALAR_CONSTANT;
+    line(p, "%s %s = %s;", type, name, constant_else ? print_vector(p, x->args[2], lanes) : "{0}");
+    for (int side = 1; side <= 2 - constant_else; side++) {
+        Lanes own = *lanes;
+        if (varies) {
+            const char *chosen = formatted(p, side == 1 ? "%s" : "not_vmask(%s)", condition);
+            line(p, "const vmask %s = and_vmask(%s, %s);", own.active = temporary(p, "active"), chosen,
+                 active_mask(lanes));
+            line(p, "if (any_vmask(%s)) {", own.active);
+        } else {
+            line(p, side == 1 ? "if (%s) {" : "if (!%s) {", condition);
+        }
+        FactScope facts = enter_block(p);
+        assume(p->g->arith, side == 1 ? guard->index : expr_not(p->g->arith, guard->index));
+        const char *text = print_vector(p, x->args[side], &own);
+        if (varies) text = formatted(p, "select_%s(%s, %s, %s)", type, own.active, text, name);
+        line(p, "%s = %s;", name, text);
+        close_loop(p, facts);
+    }
+    return name;
+}
+
+static const char *print_term(Printer *p, const Scalar *x, void *lanes) { return print_vector(p, x, lanes); }
+
+static Accumulator vector_accumulator(Printer *p, const Scalar *x, const Lanes *lanes) {
+    return (Accumulator){"vf32", "vf32", formatted(p, "splat_vf32(%s)", scalar_accumulator(p, x).identity),
+                         print_term, .context = (void *)lanes};
+}
+
+// NULL if x has no vector form.
+static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes) {
+    if (x->kind == SCALAR_INDEX) return print_bound(p, x, lanes);
+    if (x->kind == SCALAR_LOAD) return print_load(p, x, lanes);
+    if (scalar_is_guard(x)) return print_guard(p, x, lanes);
+    if (x->extents) {
+        Accumulator accumulator = vector_accumulator(p, x, lanes);
+        return x->type == TYPE_F32 ? print_accumulation(p, x, &accumulator) : NULL;
+    }
+    Type operand = x->args[0]->type;
+    bool logic = x->function >= FN_AND && x->function <= FN_NOT;
+    if (!has_vector(x->args[0]) || (x->kind == SCALAR_APPLY && operand == TYPE_BOOL && !logic)) return NULL;
+
+    const char *operands[3] = {0};
+    for (int k = 0; k < x->count; k++) operands[k] = print_vector(p, x->args[k], lanes);
+    if (x->kind == SCALAR_SELECT)
+        return formatted(p, "select_%s(%s, %s, %s)", vector_type(x), operands[0], operands[1], operands[2]);
+    if (x->kind == SCALAR_CAST)
+        return formatted(p,
+                         operand == TYPE_BOOL ? "select_vf32(%s, splat_vf32(1), splat_vf32(0))"
+                                              : "not_vmask(eq_vf32(%s, splat_vf32(0)))",
+                         operands[0]);
+    if (!logic && !(FUNCTION_INFO[x->function].traits & VECTORIZES)) return call_by_lane(p, x, operands);
+    return print_call(p, x->function, vector_type(x->args[0]), operands);
+}
+
+static const char *print_vector(Printer *p, const Scalar *x, const Lanes *lanes) {
+    for (const Scope *scope = p->scope; scope; scope = scope->outer)
+        if (map_get(&scope->vectors, x)) return map_get(&scope->vectors, x);
+    if (!scalar_mentions(x, lanes->variable))
+        return formatted(p, "splat_%s(%s)", vector_type(x), print_scalar(p, x));
+    const char *text = print_varying(p, x, lanes);
+    if (!text) text = lane_by_lane(p, x, lanes);
+    return remember(p, &p->scope->vectors, x, vector_type(x), text);
+}
+
+typedef void LaneBody(Printer *p, const Lanes *lanes, const void *context);
+
+// Prints the body for whole vectors, and again under a mask for the rest, unless there is none.
+static void print_lane_loop(Printer *p, const Statement *loop, LaneBody *body, const void *context) {
+    Arith *a = p->g->arith;
+    const Expr *count = expr_sub(a, loop->end, loop->begin);
+    bool whole = proves(a, expr_eq(a, expr_mod(a, count, expr_int(a, WIDEST_LANES)), expr_int(a, 0)));
+    const char *first = print_expr(p, loop->begin), *end = print_expr(p, loop->end);
+    const char *name = declare(p, loop->variable);
+    Lanes lanes = {loop->variable};
+    FactScope facts = enter_block(p);
+    assume_statement(p->g, loop);
+    if (whole) {
+        line(p, "for (i64 %s = %s; %s < %s; %s += LANES) {", name, first, name, end, name);
+    } else {
+        line(p, "{");
+        line(p, "i64 %s = %s;", name, first);
+        line(p, "for (; %s + LANES <= %s; %s += LANES) {", name, end, name);
+        body(p, &lanes, context);
+        line(p, "}");
+        *p->scope = (Scope){.outer = p->scope->outer};
+        line(p, "if (%s < %s) {", name, end);
+        line(p, "const vmask %s = lanes_below(%s - %s);", lanes.active = temporary(p, "active"), end, name);
+    }
+    body(p, &lanes, context);
+    close_loop(p, facts);
+    if (!whole) line(p, "}");
+}
+
+static void print_stores(Printer *p, const Lanes *lanes, const void *loop) {
+    each (statement, ((const Statement *)loop)->body) {
+        const Statement *s = *statement;
+        begin_scalars(p, s->values);
+        const char **values = allocate(p, const char *, s->values.count);
+        for (int k = 0; k < s->values.count; k++) values[k] = print_vector(p, s->values.items[k], lanes);
+        for (int k = 0; k < s->places.count; k++) {
+            const char *place = print_place(p, s->places.items[k]);
+            if (s->values.items[k]->type == TYPE_BOOL)
+                line(p, "store_vmask(&%s, %s, %s);", place, values[k], active_mask(lanes));
+            else if (lanes->active)
+                line(p, "store_masked_vf32(&%s, %s, %s);", place, values[k], lanes->active);
+            else
+                line(p, "store_vf32(&%s, %s);", place, values[k]);
+        }
+    }
+}
+
+static void print_vector_loop(Printer *p, const Statement *loop) {
+    print_lane_loop(p, loop, print_stores, loop);
+}
+
+typedef struct {
+    const Scalar *reduction;
+    const char *total;
+} Reducing;
+
+static void print_reduction_step(Printer *p, const Lanes *lanes, const void *context) {
+    const Reducing *r = context;
+    Accumulator accumulator = vector_accumulator(p, r->reduction, lanes);
+    const char *step = print_step(p, r->reduction, &accumulator, r->total);
+    if (lanes->active) step = formatted(p, "select_vf32(%s, %s, %s)", lanes->active, step, r->total);
+    line(p, "%s = %s;", r->total, step);
+}
+
+static void reduce_along_lanes(Printer *p, const Scalar *x, const Expr *from, const Expr *to,
+                               const char *total) {
+    Statement loop = {STATEMENT_VECTOR_LOOP, bound_axes(p->g, x)[x->extents->rank - 1], from, to};
+    print_lane_loop(p, &loop, print_reduction_step, &(Reducing){x, total});
+}
+
+static const char *print_reduction(Printer *p, const Scalar *x) {
+    bool short_rows = expr_bounds(p->g->arith, x->extents->at[x->extents->rank - 1]).high < WIDEST_LANES / 2;
+    Accumulator accumulator = scalar_accumulator(p, x);
+    if (x->type != TYPE_F32 || short_rows) return print_accumulation(p, x, &accumulator);
+    accumulator = vector_accumulator(p, x, NULL);
+    accumulator.innermost = reduce_along_lanes;
+    const char *total = print_accumulation(p, x, &accumulator);
+    return formatted(p, "fold_%s_vf32(%s)", FUNCTION_INFO[x->function].name, total);
+}
+
+const Dialect CPU_DIALECT = {print_vector_loop, print_reduction};

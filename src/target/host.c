@@ -1,0 +1,116 @@
+#include "target/host.h"
+
+#include <string.h>
+
+#include "runtime/abi.h"
+
+enum { SCRATCH_ALIGNMENT = 64 };
+
+const Expr *scratch_bytes(Graph *g, const Buffer *buffer) {
+    Arith *a = g->arith;
+    const Expr *per_line = expr_int(a, SCRATCH_ALIGNMENT / TYPES[buffer->elements.type].bytes);
+    return expr_scale(a, expr_ceil_div(a, buffer->count, per_line), SCRATCH_ALIGNMENT);
+}
+
+const KernelSource *share_kernel(Host *host, const char *stem, const char *text) {
+    KernelSource *source = map_get_named(&host->kernels_by_text, text);
+    if (!source) {
+        source = keep(host, KernelSource, {formatted(host, "%s_%d", stem, host->kernels.count)});
+        Text named = text_new(host->job);
+        const char *rest = text;
+        for (const char *mark; (mark = strchr(rest, '@')); rest = mark + 1)
+            text_printf(&named, "%.*s%s", (int)(mark - rest), rest, source->name);
+        source->text = formatted(host, "%s%s", text_string(&named), rest);
+        map_put_named(host->job, &host->kernels_by_text, text, source);
+        push(host, &host->kernels, source);
+    }
+    source->uses++;
+    return source;
+}
+
+const char *print_address(Host *host, const Value *tensor) {
+    static const char *const FORMATS[] = {"call->inputs[%lld]", "weights + %lld", "outputs[%lld]",
+                                          "slots[%lld]"};
+    const Storage *storage = map_get(&host->plan->storage, tensor);
+    return formatted(host, FORMATS[storage->region], (long long)storage->index);
+}
+
+const char *print_parameters(Host *host, const Kernel *kernel) {
+    Text list = text_new(host->job);
+    each (buffer, kernel->buffers)
+        if (!(*buffer)->count)
+            text_printf(&list, "%s%s", list.length ? ", " : "", print_address(host, (*buffer)->tensor));
+    return formatted(host, "(void *[]){%s}", text_string(&list));
+}
+
+const char *print_sizes(Host *host, Exprs sizes) {
+    Text list = text_new(host->job);
+    each (size, sizes) text_printf(&list, "%s%s", list.length ? ", " : "", print_expr(&host->printer, *size));
+    return sizes.count ? formatted(host, "(i64[]){%s}", text_string(&list)) : "0";
+}
+
+static void print_allocation(Host *host, const Storage *storage) {
+    Printer *p = &host->printer;
+    const char *address = print_address(host, storage->tensor);
+    Shape *shape = &storage->tensor->shape;
+    if (storage->region == IN_OUTPUT)
+        line(p, "if (!(%s = services->output(context, %d, %s))) return 1;", address, (int)storage->index,
+             print_sizes(host, (Exprs){shape->at, shape->rank}));
+    else
+        line(p, "if (!(%s = services->reserve(context, %d, %s))) return 1;", address, (int)storage->index,
+             print_expr(p, tensor_bytes(p->g, storage->tensor)));
+}
+
+static void print_effect(Host *host, const Step *step) {
+    Printer *p = &host->printer;
+    const Value *effect = step->effect;
+    const char *report = step->report ? host->print_report(host, step->report) : NULL;
+    if (effect->op == OP_SIZE) {
+        const char *value = report ? formatted(p, "%s[0]", report) : print_scalar(p, effect->body);
+        line(p, "const i64 %s = index_max(-%lld, index_min(%s, %lld));", print_expr(p, effect->size),
+             (long long)MAX_SIZE, value, (long long)MAX_SIZE);
+        return;
+    }
+    if (report) {
+        line(p, "if (%s[0]) return services->fail(context, %d, %s + 1), 1;", report, host->checks.count,
+             report);
+    } else {
+        Exprs shown = {0};
+        each (value, effect->extra) push(p, &shown, scalar_expr(p->g, *value));
+        const char *condition = print_scalar(p, effect->body);
+        line(p, "if (!%s) return services->fail(context, %d, %s), 1;", condition, host->checks.count,
+             print_sizes(host, shown));
+    }
+    push(host, &host->checks, (Note){origin_string(p->g, effect->origin), effect->message});
+}
+
+const char *print_entry(Host *host) {
+    Plan *plan = host->plan;
+    Graph *g = plan->g;
+    Printer *p = &host->printer;
+    *p = printer_new(g, NULL);
+    p->saturates = true;
+    line(p, "__attribute__((visibility(\"default\"))) int %s(const pliant_call *call) {", PLIANT_ENTRY_NAME);
+    line(p, "const pliant_services *services = call->services;");
+    line(p, "pliant_context *context = call->context;");
+    line(p, "char *weights = (char *)call->weights;");
+    line(p, "void *outputs[%d], *slots[%d];", g->outputs.count + 1, plan->slot_bytes.count + 1);
+    for (int k = 0; k < g->dimensions.count; k++)
+        line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
+
+    graph_forget_effects(g);
+    Storage **pending = plan->temporaries.items, **end = pending + plan->temporaries.count;
+    each (step, plan->steps) {
+        line(p, "%s", "");
+        graph_set_origin(g, step->kernel ? step->kernel->origin : NULL);
+        for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
+            print_allocation(host, *pending);
+        if (step->kernel && step->kernel->root) host->print_launch(host, step->kernel);
+        if (step->effect) print_effect(host, step);
+        assume_step(g, step);
+    }
+    graph_set_origin(g, NULL);
+    line(p, "return 0;");
+    line(p, "}");
+    return text_string(p->out);
+}

@@ -1,0 +1,40 @@
+// The entry function, which walks a plan at run time: checks, sizes, memory and launches.
+#pragma once
+
+#include "driver/package.h"
+#include "loops/plan.h"
+#include "target/source.h"
+
+// A kernel's source. Layers that are alike share one.
+typedef struct {
+    const char *name, *text;
+    int uses;
+} KernelSource;
+typedef Vec(KernelSource *) KernelSources;
+
+typedef struct Host Host;
+struct Host {
+    Job *job;
+    Plan *plan;
+    Printer printer;
+    const char *entry; // the source of the function
+    KernelSources kernels;
+    Map kernels_by_text;
+    Notes checks, steps;
+    // Prints the target's launch of a kernel, and what makes the `report` of a step readable.
+    void (*print_launch)(Host *host, const Kernel *kernel);
+    const char *(*print_report)(Host *host, const Value *report);
+};
+
+// Returns the function's source, and fills in the host's kernels and notes.
+const char *print_entry(Host *host);
+
+// The kernel with this text, in which each @ stands for its name.
+const KernelSource *share_kernel(Host *host, const char *stem, const char *text);
+// The address of a tensor.
+const char *print_address(Host *host, const Value *tensor);
+// C arrays of the addresses of a kernel's parameters, and of some sizes.
+const char *print_parameters(Host *host, const Kernel *kernel);
+const char *print_sizes(Host *host, Exprs sizes);
+// The bytes of a scratch buffer, rounded up so that the next is aligned.
+const Expr *scratch_bytes(Graph *g, const Buffer *buffer);

@@ -1,0 +1,25 @@
+// Running the C compiler in a directory of its own.
+#pragma once
+
+#include "base/containers.h"
+#include "base/file.h"
+
+typedef Vec(const char *) Words;
+
+// A new directory that is removed when the job ends.
+const char *scratch_directory(Job *job);
+void write_in(Job *job, const char *directory, const char *name, Bytes contents);
+Bytes read_in(Job *job, const char *directory, const char *name);
+
+// $CC, or cc, followed by these arguments, which are separated by spaces. No shell reads them.
+Words compiler_command(Job *job, const char *arguments);
+
+typedef struct {
+    int id;
+    const char *directory, *log;
+} Process;
+
+// Starts a command, which is waited for at the latest when the job ends. What it prints goes to `log`.
+Process *start_process(Job *job, const char *directory, const char *log, Words command);
+// Returns whether it succeeded, and gives what it printed.
+bool finish_process(Job *job, Process *process, const char **printed);
