@@ -75,13 +75,23 @@ static Group longest_group(Graph *g, const Values *values, int first) {
     return group.stages.count > 1 ? group : alone;
 }
 
+static bool only_feeds_windows(Graph *g, const Value *value, const Map *last_users, const Map *shared) {
+    const Value *user = map_get(last_users, value);
+    Matmul matmul;
+    return is_plain_compute(g, value) && !value->body->reduces && user && !map_get(shared, value) &&
+           match_matmul(g, user, &matmul) && matmul.left->source == value && is_convolution(g, &matmul);
+}
+
 Groups group_values(Graph *g) {
     Values order = graph_order(g), computed = {0};
-    Map last_users = {0};
+    Map last_users = {0}, shared = {0};
     each (value, order) {
         if ((*value)->body) push(g, &computed, *value);
         Values operands = value_operands(g, *value);
-        each (operand, operands) map_put(g->job, &last_users, *operand, *value);
+        each (operand, operands) {
+            if (map_get(&last_users, *operand)) map_put(g->job, &shared, *operand, *operand);
+            map_put(g->job, &last_users, *operand, *value);
+        }
     }
     each (output, g->outputs) map_put(g->job, &last_users, output->value, NULL);
 
@@ -91,6 +101,8 @@ Groups group_values(Graph *g) {
         each (stage, group.stages)
             if (is_stage(&group.stages, map_get(&last_users, *stage)))
                 map_put(g->job, &group.local, *stage, *stage);
+        group.on_demand =
+            group.stages.count == 1 && only_feeds_windows(g, group.stages.items[0], &last_users, &shared);
         push(g, &groups, group);
         first += group.stages.count;
     }

@@ -8,6 +8,7 @@ typedef struct {
     Values stages;
     int shared_axes; // each stage reads the others only at its own position along these leading axes
     Map local;       // the set of stages that nothing else reads
+    bool on_demand;  // it feeds a convolution, whose schedule may compute it on the way
 } Group;
 typedef Vec(Group) Groups;
 

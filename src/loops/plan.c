@@ -124,7 +124,7 @@ Plan *plan_graph(Graph *g, Schedule *schedule) {
     int last_effect = -1;
     each (group, groups) {
         graph_set_origin(g, group->stages.items[group->stages.count - 1]->origin);
-        add_group(plan, group);
+        if (!group->on_demand) add_group(plan, group);
         if (plan->steps.count && plan->steps.items[plan->steps.count - 1].effect)
             last_effect = plan->steps.count - 1;
     }

@@ -2,7 +2,7 @@
 // time: scores, softmax and the weighted sum follow one another while those few rows are in the cache.
 #include "ir/transform.h"
 #include "kernels/kernels.h"
-#include "target/cpu/schedules.h"
+#include "target/cpu/panels.h"
 
 enum {
     TASK_QUERIES = 44 * TILE_ROWS, // enough to repay copying the keys and values
@@ -16,12 +16,8 @@ typedef struct {
     const Attention *form;
     const Expr *zero, *channels, *key_panels, *value_panels, *value_width, *score_stride;
     Buffer *staged, *keys, *values, *scores, *scales, *sums;
-    Buffer *query_offsets, *score_offsets, *run_offset;
+    Buffer *query_offsets, *score_offsets;
 } Tiles;
-
-static const Expr *grid_offset(Arith *a, const Expr *row, const Expr *stride, const Expr *column) {
-    return expr_add(a, expr_mul(a, row, stride), column);
-}
 
 static Tiles allocate_tiles(Kernel *k, const Attention *form) {
     Graph *g = k->g;
@@ -42,13 +38,11 @@ static Tiles allocate_tiles(Kernel *k, const Attention *form) {
     t.sums = kernel_scratch(k, "sums", TYPE_F32, expr_mul(a, block, t.value_width));
     t.query_offsets = kernel_scratch(k, "query_offsets", TYPE_I64, block);
     t.score_offsets = kernel_scratch(k, "score_offsets", TYPE_I64, block);
-    t.run_offset = kernel_scratch(k, "run_offset", TYPE_I64, expr_int(a, 1));
     return t;
 }
 
 static void fill_offsets(const Tiles *t) {
     Kernel *k = t->k;
-    store(k, element(k, t->run_offset, t->zero), scalar_index(t->g, t->zero));
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), t->zero, expr_int(t->a, BLOCK_QUERIES));
     store(k, element(k, t->query_offsets, row), scalar_index(t->g, expr_mul(t->a, row, t->form->depth)));
     store(k, element(k, t->score_offsets, row), scalar_index(t->g, expr_mul(t->a, row, t->score_stride)));
@@ -57,7 +51,7 @@ static void fill_offsets(const Tiles *t) {
 
 typedef struct {
     const Expr *first_key, *width;
-    Argument address;
+    const Scalar *start;
 } KeyPanel;
 
 // Opens a loop over the panels of keys. The last is only as wide as it must be.
@@ -69,7 +63,7 @@ static KeyPanel begin_key_panels(const Tiles *t) {
     const Expr *width =
         let(t->k, "width", expr_min(a, expr_scale(a, vectors, WIDEST_LANES), expr_int(a, PANEL_WIDTH)),
             expr_int(a, WIDEST_LANES), expr_int(a, PANEL_WIDTH + 1));
-    return (KeyPanel){first, width, address_argument(t->k, t->keys, expr_mul(a, first, t->form->depth))};
+    return (KeyPanel){first, width, element(t->k, t->keys, expr_mul(a, first, t->form->depth))};
 }
 
 static const Scalar *zero_past(const Tiles *t, const Expr *index, const Expr *extent, const Scalar *x) {
@@ -89,7 +83,7 @@ static void pack_keys(const Tiles *t) {
                 zero_past(t, key, t->form->keys, t->form->key));
     end(k);
     call(k, NULL, "transpose_block", address_argument(k, t->staged, t->zero), number_argument(k, depth),
-         number_argument(k, panel.width), number_argument(k, depth), panel.address,
+         number_argument(k, panel.width), number_argument(k, depth), (Argument){panel.start, true},
          number_argument(k, panel.width));
     end(k);
 }
@@ -107,16 +101,6 @@ static void pack_values(const Tiles *t) {
                           scalar_at_offset(t->g, t->form->value, &t->form->channels, channel)));
     end(k);
     end(k);
-}
-
-static void multiply(const Tiles *t, Buffer *left, Buffer *offsets, Range queries, const Expr *depth,
-                     Argument panel, const Expr *width, Argument sums, const Expr *stride) {
-    Kernel *k = t->k;
-    call(k, NULL, "multiply_panel", address_argument(k, left, t->zero), address_argument(k, offsets, t->zero),
-         number_argument(k, expr_sub(t->a, queries.end, queries.first)),
-         address_argument(k, t->run_offset, t->zero), number_argument(k, expr_int(t->a, 1)),
-         number_argument(k, depth), panel, number_argument(k, width), (Argument){0}, sums,
-         number_argument(k, stride));
 }
 
 // Opens a loop over a block's queries, and returns the row of the tiles that each has.
@@ -137,8 +121,10 @@ static void compute_weights(const Tiles *t, Range queries) {
     end(k);
 
     KeyPanel panel = begin_key_panels(t);
-    multiply(t, t->staged, t->query_offsets, queries, form->depth, panel.address, panel.width,
-             address_argument(k, t->scores, panel.first_key), t->score_stride);
+    multiply_panel_call(k,
+                        &(PanelProduct){element(k, t->staged, t->zero), t->query_offsets, queries,
+                                        .run_length = form->depth, .panel = panel.start, .width = panel.width,
+                                        element(k, t->scores, panel.first_key), t->score_stride});
     end(k);
 
     if (form->score != form->dot) {
@@ -159,9 +145,11 @@ static void sum_values(const Tiles *t, Range queries, Value *value) {
     Arith *a = t->a;
     const Expr *panel = begin_loop(k, kernel_variable(k, "panel"), t->zero, t->value_panels);
     const Expr *first = expr_mul(a, panel, t->value_width), *channel = kernel_variable(k, "channel");
-    multiply(t, t->scores, t->score_offsets, queries, t->form->keys,
-             address_argument(k, t->values, expr_mul(a, first, t->form->keys)), t->value_width,
-             address_argument(k, t->sums, t->zero), t->value_width);
+    multiply_panel_call(k, &(PanelProduct){element(k, t->scores, t->zero), t->score_offsets, queries,
+                                           .run_length = t->form->keys,
+                                           .panel = element(k, t->values, expr_mul(a, first, t->form->keys)),
+                                           .width = t->value_width, element(k, t->sums, t->zero),
+                                           t->value_width});
 
     const Expr *row = begin_queries(t, queries);
     const Scalar *sum = element(k, t->sums, grid_offset(a, row, t->value_width, expr_sub(a, channel, first)));

@@ -7,16 +7,9 @@
 #include "kernels/kernels.h"
 #include "loops/strides.h"
 #include "passes/layout.h"
-#include "passes/passes.h"
-#include "target/cpu/schedules.h"
+#include "target/cpu/panels.h"
 
 enum { BLOCK_ROWS = 16 * TILE_ROWS, LONG_RUN = 16 };
-
-int64_t panel_width(const Expr *columns) {
-    if (!expr_is_constant(columns) || columns->constant < 1) return PANEL_WIDTH;
-    int64_t panels = (columns->constant + PANEL_WIDTH - 1) / PANEL_WIDTH, step = panels * WIDEST_LANES;
-    return (columns->constant + step - 1) / step * WIDEST_LANES;
-}
 
 // The depth axes in the order of the left side's memory: those that pick a run, and those inside one.
 typedef struct {
@@ -61,13 +54,6 @@ static bool find_runs(Graph *g, const Value *value, const Matmul *matmul, Runs *
     return runs->within.variables.rank > 0;
 }
 
-// A value with the elements of x along `axes`.
-static Value *stored_along(Graph *g, const Scalar *x, const Axes *axes) {
-    Shape position = axes_of(g, axes->variables.rank);
-    x = scalar_substitute(g, x, axes->variables.at, &position);
-    return folded(g, graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true}));
-}
-
 // Gives the matmul a left side with long runs: its own, a reordered copy of its tensor, or failing that a
 // table.
 static Runs arrange_left(Graph *g, const Value *value, Matmul *matmul) {
@@ -82,24 +68,6 @@ static Runs arrange_left(Graph *g, const Value *value, Matmul *matmul) {
     Axes axes = axes_join(g, axes_join(g, matmul->batch, &matmul->rows), &matmul->depth);
     matmul->left = load(g, stored_along(g, matmul->left, &axes), axes.variables);
     return (Runs){.within = matmul->depth, .offset = expr_int(g->arith, 0)};
-}
-
-// packed[batch..., panel, depth..., lane], with zeros past the last column.
-static Value *pack_right(Kernel *k, const Matmul *matmul, const Axes *depth, const Expr *panels,
-                         int64_t width) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    const Expr *panel = kernel_variable(k, "panel"), *lane = kernel_variable(k, "lane");
-    const Expr *column = expr_add(a, expr_scale(a, panel, width), lane);
-    Axes axes = matmul->batch;
-    axes_append(g, &axes, panel, panels);
-    axes = axes_join(g, axes, depth);
-    axes_append(g, &axes, lane, expr_int(a, width));
-    const Scalar *inside = scalar_condition(g, expr_lt(a, column, shape_count(g, &matmul->columns.extents)));
-    return stored_along(g,
-                        scalar_select(g, inside, scalar_at_offset(g, matmul->right, &matmul->columns, column),
-                                      scalar_of(g, TYPE_F32, 0)),
-                        &axes);
 }
 
 // Fills the tables of offsets through which the micro-kernel reads the left side, and returns its buffer.
@@ -125,52 +93,28 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Runs runs = arrange_left(g, value, &matmul);
-    Axes depth = axes_join(g, runs.between, &runs.within);
-    const Expr *zero = expr_int(a, 0), *columns = shape_count(g, &matmul.columns.extents);
-    const Expr *run_count = shape_count(g, &runs.between.extents),
-               *run_length = shape_count(g, &runs.within.extents);
-    const Expr *width = expr_int(a, panel_width(columns)), *panels = expr_ceil_div(a, columns, width);
-    const Expr *panel_size = expr_mul(a, expr_mul(a, run_count, run_length), width);
-    Value *packed = pack_right(k, &matmul, &depth, panels, width->constant);
+    matmul.depth = axes_join(g, runs.between, &runs.within);
+    Panels right = pack_right(k, &matmul);
     Split blocks = split_evenly(a, shape_count(g, &matmul.rows.extents), BLOCK_ROWS, TILE_ROWS);
 
     const Scalar *result = kernel_result(k, value);
+    const Expr *zero = expr_int(a, 0), *run_count = shape_count(g, &runs.between.extents);
     Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, BLOCK_ROWS));
     Buffer *run_offsets = kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
-    Buffer *sums = kernel_scratch(k, "sums", TYPE_F32, expr_scale(a, width, BLOCK_ROWS));
+    Buffer *sums = kernel_scratch(k, "sums", TYPE_F32, expr_scale(a, right.width, BLOCK_ROWS));
 
-    // Panels vary fastest, so a thread's rows stay in its cache, and few rows are shared out by their
-    // columns.
-    const Expr *block = kernel_variable(k, "block"), *panel = kernel_variable(k, "panel");
-    Axes tasks = matmul.batch;
-    axes_append(g, &tasks, block, blocks.count);
-    axes_append(g, &tasks, panel, panels);
-    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, panel_size, blocks.size)));
-    Range rows = let_part(k, "row", &blocks, block);
-    Buffer *left = locate_left(k, &matmul, &runs, rows, row_offsets, run_offsets),
-           *right = kernel_parameter(k, packed);
+    PanelTask task = begin_panel_tasks(k, &matmul.batch, &blocks, &right);
+    Buffer *left = locate_left(k, &matmul, &runs, task.rows, row_offsets, run_offsets);
+    Buffer *panels = kernel_parameter(k, right.packed);
+    multiply_panel_call(k,
+                        &(PanelProduct){element(k, left, zero), row_offsets, task.rows, run_offsets,
+                                        run_count, shape_count(g, &runs.within.extents),
+                                        element(k, panels, task.offset), element(k, panels, task.next_offset),
+                                        right.width, element(k, sums, zero), right.width});
 
-    const Expr *first_panel = expr_mul(a, flatten(g, &matmul.batch.variables, &matmul.batch.extents), panels);
-    const Expr *next = expr_offset(a, panel, 1);
-    next = expr_select(
-        a, expr_and(a, expr_eq(a, next, panels), expr_lt(a, expr_offset(a, block, 1), blocks.count)), zero,
-        next);
-    call(k, NULL, "multiply_panel", address_argument(k, left, zero), address_argument(k, row_offsets, zero),
-         number_argument(k, expr_sub(a, rows.end, rows.first)), address_argument(k, run_offsets, zero),
-         number_argument(k, run_count), number_argument(k, run_length),
-         address_argument(k, right, expr_mul(a, expr_add(a, first_panel, panel), panel_size)),
-         number_argument(k, width),
-         address_argument(k, right, expr_mul(a, expr_add(a, first_panel, next), panel_size)),
-         address_argument(k, sums, zero), number_argument(k, width));
-
-    const Expr *row = begin_loop(k, kernel_variable(k, "row"), rows.first, rows.end);
-    const Expr *column = kernel_variable(k, "column"), *first_column = expr_mul(a, panel, width);
-    const Expr *in_tile =
-        expr_add(a, expr_mul(a, expr_sub(a, row, rows.first), width), expr_sub(a, column, first_column));
-    const Scalar *scalars[] = {result, scalar_replace(g, value->body, matmul.sum, element(k, sums, in_tile))};
-    for (int at = 0; at < COUNT_OF(scalars); at++)
-        scalars[at] =
-            scalar_at_offset(g, scalar_at_offset(g, scalars[at], &matmul.rows, row), &matmul.columns, column);
-    store_along(k, column, first_column, expr_min(a, expr_add(a, first_column, width), columns), scalars[0],
-                scalars[1]);
+    const Expr *row = begin_loop(k, kernel_variable(k, "row"), task.rows.first, task.rows.end);
+    const Scalar *sum =
+        element(k, sums, grid_offset(a, expr_sub(a, row, task.rows.first), right.width, task.lane));
+    store_columns(k, &matmul, &task, scalar_at_offset(g, result, &matmul.rows, row),
+                  scalar_at_offset(g, scalar_replace(g, value->body, matmul.sum, sum), &matmul.rows, row));
 }

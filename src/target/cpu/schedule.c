@@ -1,12 +1,16 @@
 #include "ir/transform.h"
 #include "target/cpu/schedules.h"
 
-static void schedule_compute(Kernel *k, Value *value) {
+static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     Matmul matmul;
     Attention attention;
-    if (match_matmul(k->g, value, &matmul)) return schedule_matmul(k, value, matmul);
-    if (match_attention(k->g, value, &attention)) return schedule_attention(k, value, &attention);
-    schedule_map(k, domain_axes(k->g, value), kernel_result(k, value), value->body);
+    if (match_matmul(k->g, value, &matmul)) {
+        if (!schedule_winograd(plan, k, value, &matmul)) schedule_matmul(k, value, matmul);
+    } else if (match_attention(k->g, value, &attention)) {
+        schedule_attention(k, value, &attention);
+    } else {
+        schedule_map(k, domain_axes(k->g, value), kernel_result(k, value), value->body);
+    }
 }
 
 static void copy_base(Plan *plan, Value *scatter) {
@@ -27,7 +31,7 @@ void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     case OP_SCATTER: schedule_scatter(k, value); break;
     case OP_CHECK: schedule_check(k, value, report); break;
     case OP_SIZE: schedule_map(k, (Axes){0}, kernel_result(k, report), value->body); break;
-    default: group->stages.count > 1 ? schedule_rows(k, group) : schedule_compute(k, value);
+    default: group->stages.count > 1 ? schedule_rows(k, group) : schedule_compute(plan, k, value);
     }
     plan_add(plan, k);
 }

@@ -6,6 +6,8 @@
 void schedule_for_cpu(Plan *plan, const Group *group, Value *report);
 
 void schedule_matmul(Kernel *k, Value *value, Matmul matmul);
+// Returns false, having done nothing, unless the matmul is a convolution that gains by it.
+bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul);
 void schedule_attention(Kernel *k, Value *value, const Attention *attention);
 void schedule_rows(Kernel *k, const Group *group);
 void schedule_scan(Kernel *k, Value *scan);
@@ -21,8 +23,9 @@ void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
                  const Scalar *value);
 
-// How many columns each panel of a right operand has.
-int64_t panel_width(const Expr *columns);
+static inline const Expr *grid_offset(Arith *a, const Expr *row, const Expr *stride, const Expr *column) {
+    return expr_add(a, expr_mul(a, row, stride), column);
+}
 
 // A range cut into parts of equal size, but for a smaller last one.
 typedef struct {
