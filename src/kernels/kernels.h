@@ -11,11 +11,11 @@ enum {
 };
 
 // sums[m * sums_stride + n] = the sum over run and k of
-//     rows[m][run_offsets[run] + k] * panel[(run * run_length + k) * width + n],
+//     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * width + n],
 // for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0.
 // `width` is a multiple of WIDEST_LANES, at most PANEL_WIDTH. `panel` and `sums` are aligned to 64 bytes.
 // `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
-void multiply_panel(const f32 *const *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
                     i64 sums_stride);
 

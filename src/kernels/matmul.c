@@ -14,6 +14,7 @@ enum {
 
 // Some whole runs, or a part of one.
 typedef struct {
+    const f32 *left;
     const i64 *run_offsets;
     i64 run_count;
     i64 start, length; // within each run
@@ -45,7 +46,7 @@ INLINE const f32 *afresh(const f32 *address) {
 #define EACH_VECTOR(n) EACH_BELOW(n, vectors, TILE_VECTORS)
 
 // `height` and `vectors` are constants, so the arrays become registers.
-INLINE void multiply_tile(int height, int vectors, Block *block, const f32 *const *rows, const f32 *panel,
+INLINE void multiply_tile(int height, int vectors, Block *block, const i64 *rows, const f32 *panel,
                           f32 *sums) {
     vf32 tile[TILE_ROWS][TILE_VECTORS];
     EACH_ROW(m) {
@@ -62,7 +63,7 @@ INLINE void multiply_tile(int height, int vectors, Block *block, const f32 *cons
     const char *ahead = block->ahead;
     for (i64 run = 0; run < block->run_count; run++) {
         const f32 *row[TILE_ROWS];
-        EACH_ROW(m) { row[m] = rows[m] + block->run_offsets[run] + block->start; }
+        EACH_ROW(m) { row[m] = block->left + (rows[m] + block->run_offsets[run] + block->start); }
         for (i64 k = 0; k < length; k++, panel += width, ahead += pace) {
             fetch_into_l2(ahead, pace, vectors);
             vf32 weights[TILE_VECTORS];
@@ -89,11 +90,10 @@ INLINE void multiply_tile(int height, int vectors, Block *block, const f32 *cons
 #define EACH_TILE(X) EACH_HEIGHT(X, TILE_VECTORS)
 #endif
 
-typedef void Tile(Block *block, const f32 *const *rows, const f32 *panel, f32 *sums);
+typedef void Tile(Block *block, const i64 *rows, const f32 *panel, f32 *sums);
 
 #define X(height, vectors)                                                                                   \
-    static void tile_##height##_by_##vectors(Block *block, const f32 *const *rows, const f32 *panel,         \
-                                             f32 *sums) {                                                    \
+    static void tile_##height##_by_##vectors(Block *block, const i64 *rows, const f32 *panel, f32 *sums) {   \
         multiply_tile(height, vectors, block, rows, panel, sums);                                            \
     }
 EACH_TILE(X)
@@ -106,8 +106,8 @@ static Tile *const TILES[TILE_ROWS][TILE_VECTORS] = {EACH_TILE(X)};
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
 // Tiles differ in height by one at most, since a short tile spends its time on loads. `next` may be null.
-static void multiply_block(Block *block, const f32 *const *rows, i64 row_count, const f32 *panel,
-                           const f32 *next, f32 *sums) {
+static void multiply_block(Block *block, const i64 *rows, i64 row_count, const f32 *panel, const f32 *next,
+                           f32 *sums) {
     i64 tiles = divide_up(row_count, TILE_ROWS), columns = index_min(block->width, TILE_COLUMNS);
     i64 least_height = row_count / tiles, taller_tiles = row_count % tiles;
     block->ahead = (const char *)(next ? next : panel);
@@ -134,11 +134,13 @@ static i64 even_part(i64 total, i64 limit) {
     return total <= limit ? total : divide_up(total, divide_up(total, limit));
 }
 
-void multiply_panel(const f32 *const *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
                     i64 sums_stride) {
     if (row_count == 0 || width == 0) return;
-    Block block = {.width = width, .sums_stride = sums_stride};
+    const i64 only_run = 0;
+    if (!run_offsets) run_offsets = &only_run;
+    Block block = {.left = left, .width = width, .sums_stride = sums_stride};
     if (run_count == 0 || run_length == 0) {
         multiply_block(&block, rows, row_count, panel, 0, sums); // a block of no runs stores zeros
         return;

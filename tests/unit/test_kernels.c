@@ -20,22 +20,24 @@ static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 widt
     Fenced input = fenced_random(row_count * row_length, seed);
     Fenced panel = fenced_random(run_count * run_length * width, seed);
     Fenced output = fenced_untouched(span(row_count, stride, width));
-    Fenced row_list = fenced_new(row_count, sizeof(f32 *)), offset_list = fenced_new(run_count, sizeof(i64));
-    const f32 **rows = row_list.data, *weights = panel.data;
-    i64 *offsets = offset_list.data;
+    Fenced row_list = fenced_new(row_count, sizeof(i64)), offset_list = fenced_new(run_count, sizeof(i64));
+    const f32 *left = input.data, *weights = panel.data;
+    i64 *rows = row_list.data, *offsets = offset_list.data;
     f32 *sums = output.data;
-    for (i64 m = 0; m < row_count; m++) rows[m] = (f32 *)input.data + (row_count - 1 - m) * row_length;
+    for (i64 m = 0; m < row_count; m++) rows[m] = (row_count - 1 - m) * row_length;
     for (i64 run = 0; run < run_count; run++) offsets[run] = (run_count - 1 - run) * (run_length + 3);
 
     const f32 *upcoming = random_below(seed, 2) ? weights : NULL;
-    multiply_panel(rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums, stride);
+    multiply_panel(left, rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums,
+                   stride);
 
     for (i64 at = 0; at < span(row_count, stride, width); at++) {
         i64 m = at / stride, n = at % stride;
         f32 sum = n < width ? 0 : UNTOUCHED;
         for (i64 run = 0; run < run_count && n < width; run++)
             for (i64 k = 0; k < run_length; k++)
-                sum = fma_f32(rows[m][offsets[run] + k], weights[(run * run_length + k) * width + n], sum);
+                sum = fma_f32(left[rows[m] + offsets[run] + k], weights[(run * run_length + k) * width + n],
+                              sum);
         assert_same(sums[at], sum);
     }
     Fenced buffers[] = {input, panel, output, row_list, offset_list};
