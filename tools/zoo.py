@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pliant-zoo"
@@ -110,6 +111,28 @@ def onnx_file(name: str) -> Path:
         EXPORTED[name](partial)
         partial.rename(path)
     return path
+
+
+def request(
+    model: Any,
+    batch: int,
+    length: int,
+    random: np.random.Generator,
+    *,
+    vocabulary: int = 30000,
+    padded: bool = False,
+) -> dict[str, Any]:
+    """Random inputs for a compiled text or image model. With `padded`, texts differ in length."""
+    feed: dict[str, Any] = {}
+    for port in model.inputs:
+        if len(port.shape) == 4:
+            feed[port.name] = random.standard_normal((batch, *port.shape[1:]), np.float32)
+        elif "mask" in port.name:
+            lengths = random.integers(1 if padded else length, length + 1, (batch, 1))
+            feed[port.name] = (np.arange(length) < lengths).astype(np.int64)
+        else:
+            feed[port.name] = random.integers(2 if "type" in port.name else vocabulary, size=(batch, length))
+    return feed
 
 
 if __name__ == "__main__":
