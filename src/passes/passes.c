@@ -5,7 +5,8 @@ static void (*const PASSES[])(Graph *g) = {
     recognize_attention,   // before fusion, while softmax has one form
     fuse,                  // from here on, each value is a kernel or a stage of one
     recognize_activations, // after fusion, when each is one expression
-    choose_layouts,        // last, so that only what is stored is laid out
+    choose_layouts,        // after fusion, so that only what is stored is laid out
+    split_reductions,      // last, since it hides the forms that the others look for
 };
 
 void run_passes(Graph *g) {

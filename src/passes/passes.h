@@ -10,6 +10,7 @@ void recognize_attention(Graph *g);
 void fuse(Graph *g);
 void recognize_activations(Graph *g);
 void choose_layouts(Graph *g);
+void split_reductions(Graph *g);
 
 // The constant that a value equals, if it reads only constants; otherwise the value.
 Value *folded(Graph *g, Value *value);
