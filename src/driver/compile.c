@@ -21,7 +21,12 @@ static const char *directory_of(Job *job, const char *path) {
 
 static void import_model(Graph *g, const Request *request, const char *const *outputs) {
     Bytes model = request->path ? file_map(g->job, request->path) : request->model;
-    import_onnx(g, model, request->path ? directory_of(g->job, request->path) : NULL, outputs);
+    if (is_text_form(model)) {
+        require(g, !outputs, "a graph in text form names its own outputs; edit its output lines");
+        graph_parse(g, model);
+    } else {
+        import_onnx(g, model, request->path ? directory_of(g->job, request->path) : NULL, outputs);
+    }
     graph_set_origin(g, NULL);
 }
 
@@ -31,7 +36,7 @@ static Package package_of(const Host *host) {
                        describe_plan(host)};
     each (weight, plan->weights) {
         const Value *tensor = (*weight)->tensor;
-        Bytes bytes = {tensor->data, (size_t)tensor_bytes(plan->g, tensor)->constant};
+        Bytes bytes = {tensor->data, (size_t)value_bytes(plan->g, tensor)->constant};
         push(plan, &package.weights, (Weight){(*weight)->index, bytes});
     }
     return package;

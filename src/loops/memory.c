@@ -8,7 +8,7 @@ enum { WEIGHT_ALIGNMENT = 64, SMALL_WEIGHT_BYTES = 32 << 10, MAX_COMPARED_SLOTS 
 static void place_weights(Plan *plan) {
     for (int large = 0; large <= 1; large++)
         each (weight, plan->weights) {
-            int64_t bytes = tensor_bytes(plan->g, (*weight)->tensor)->constant;
+            int64_t bytes = value_bytes(plan->g, (*weight)->tensor)->constant;
             if ((bytes > SMALL_WEIGHT_BYTES) != large) continue;
             (*weight)->index = plan->weight_bytes;
             plan->weight_bytes += (bytes + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT;
@@ -47,7 +47,7 @@ void plan_memory(Plan *plan) {
         if (storage->region != IN_SLOT) continue;
         for (; step < storage->first_step; step++)
             each (slot, freed_after[step]) push(plan, &free_slots, *slot);
-        storage->index = take_slot(plan, &free_slots, tensor_bytes(plan->g, storage->tensor));
+        storage->index = take_slot(plan, &free_slots, value_bytes(plan->g, storage->tensor));
         push(plan, &freed_after[storage->last_step], (int)storage->index);
     }
 }

@@ -2,7 +2,7 @@
 
 #include "ir/transform.h"
 
-const Expr *tensor_bytes(Graph *g, const Value *tensor) {
+const Expr *value_bytes(Graph *g, const Value *tensor) {
     return expr_scale(g->arith, shape_count(g, &tensor->shape), TYPES[tensor->type].bytes);
 }
 
@@ -77,8 +77,7 @@ static Value *reshaped_source(Graph *g, const Value *value) {
     const Expr *offset = load_offset(g, value->body);
     bool same = offset && offset == expr_simplify(g->arith, flatten(g, &axes, &value->shape));
     facts_leave(g->arith, scope);
-    return same && tensor_bytes(g, value) == tensor_bytes(g, value->body->source) ? value->body->source
-                                                                                  : NULL;
+    return same && value_bytes(g, value) == value_bytes(g, value->body->source) ? value->body->source : NULL;
 }
 
 static void add_group(Plan *plan, const Group *group) {

@@ -41,7 +41,7 @@ void plan_add(Plan *plan, Kernel *kernel);
 // Places the weights, and shares slots among temporaries that are never needed together.
 void plan_memory(Plan *plan);
 
-const Expr *tensor_bytes(Graph *g, const Value *tensor);
+const Expr *value_bytes(Graph *g, const Value *tensor);
 // Assumes what an effect establishes. A walk over the steps starts from graph_forget_effects.
 void assume_step(Graph *g, const Step *step);
 void plan_print(Plan *plan, Text *out);

@@ -85,9 +85,11 @@ static const Scalar *replace_gelu(Graph *g, const Scalar *body, const Scalar *ga
         if (!scalar_is_call(gate->args[0], FORMS[form].gate)) continue;
         const Scalar *argument = gate->args[0]->args[0];
         Scalars candidates = scalar_parts(g, argument);
-        each (x, candidates)
-            if ((*x)->type == TYPE_F32 && is_polynomial(argument, *x, &FORMS[form].argument))
-                return replace_product(g, body, *x, gate, FORMS[form].whole);
+        each (x, candidates) {
+            if ((*x)->type != TYPE_F32 || !is_polynomial(argument, *x, &FORMS[form].argument)) continue;
+            const Scalar *replaced = replace_product(g, body, *x, gate, FORMS[form].whole);
+            if (replaced != body) return replaced;
+        }
     }
     return body;
 }

@@ -1,8 +1,11 @@
 #include "passes/passes.h"
 
+#include "ir/verify.h"
+
 static void (*const PASSES[])(Graph *g) = {
     fold_constants,        // before fusion, which would mix constant work into kernels
     recognize_attention,   // before fusion, while softmax has one form
+    narrow_broadcasts,     // before fusion, which must see what is read repeatedly
     fuse,                  // from here on, each value is a kernel or a stage of one
     recognize_activations, // after fusion, when each is one expression
     choose_layouts,        // after fusion, so that only what is stored is laid out
@@ -12,5 +15,8 @@ static void (*const PASSES[])(Graph *g) = {
 void run_passes(Graph *g) {
     for (int k = 0; k < COUNT_OF(PASSES); k++) {
         PASSES[k](g);
+#ifdef PLIANT_SANITIZE
+        graph_verify(g);
+#endif
     }
 }

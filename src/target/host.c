@@ -58,7 +58,7 @@ static void print_allocation(Host *host, const Storage *storage) {
              print_sizes(host, (Exprs){shape->at, shape->rank}));
     else
         line(p, "if (!(%s = services->reserve(context, %d, %s))) return 1;", address, (int)storage->index,
-             print_expr(p, tensor_bytes(p->g, storage->tensor)));
+             print_expr(p, value_bytes(p->g, storage->tensor)));
 }
 
 static void print_effect(Host *host, const Step *step) {
