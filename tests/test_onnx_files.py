@@ -161,7 +161,7 @@ def test_names_may_hold_any_characters():
     assert_same(pliant.compile(model).run({"x": X.astype("i4")})[0], np.array([-1, 1, -1], "i4"))
 
 
-@pytest.mark.parametrize("dtype", "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split())
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
 def test_elements_in_typed_fields(dtype):
     values = np.array([-3, 0, 100]).astype(dtype)
     model = parse(18, "() => (y) { y = Identity(w) }")

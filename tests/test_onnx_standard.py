@@ -17,8 +17,8 @@ from onnx_testing import assert_same, frozen
 SLICE = 100
 PARTS = 20
 KNOWN_LIMITS = re.compile(
-    "ops that are not supported|tensors are not supported|only tensors are supported|training is not supported"
-    "|has to be constant"
+    "ops that are not supported|tensors are not supported|only tensors are supported"
+    "|training is not supported|has to be constant"
 )
 # This one divides by the part of a window that hangs over the padding too. ONNX Runtime does not.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
@@ -37,7 +37,7 @@ def as_array(value):
 
 
 def compile_for(model, feed):
-    """Where an input decides an axis or a rank, the model is compiled for the values of the integer inputs."""
+    """Where an input decides an axis or a rank, compiles for the values of the integer inputs."""
     try:
         return pliant.compile(model), feed
     except pliant.Error as error:
