@@ -10,6 +10,13 @@ typedef struct {
     Bytes library; // an ELF shared object that exports PLIANT_ENTRY_NAME
 } CodeVariant;
 
+// Kernels for a GPU. Each is named as its steps name it.
+typedef struct {
+    int architecture; // such as 90 for sm_90
+    bool is_ptx;      // text for that architecture and all later ones, and not machine code
+    Bytes code;
+} DeviceCode;
+
 typedef struct {
     int64_t offset; // from the start of the weights
     Bytes bytes;
@@ -25,6 +32,7 @@ typedef Vec(Note) Notes;
 typedef struct {
     Graph *graph; // for the signature: its dimensions, inputs and outputs
     Vec(CodeVariant) code;
+    Vec(DeviceCode) device_code; // if there is any, the model runs on CUDA and `code` only launches it
     Vec(Weight) weights;
     int64_t weight_bytes;
     Notes checks, steps;

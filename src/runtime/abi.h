@@ -23,6 +23,20 @@ typedef struct {
                   const pliant_i64 *sizes, pliant_i64 tasks, pliant_i64 grain, pliant_i64 scratch_bytes);
     // Records that a check failed. `values` fill in the {} of its message.
     void (*fail)(pliant_context *context, int check, const pliant_i64 *values);
+
+    // The rest is for a model that runs on a device, where weights, inputs, slots and outputs are the
+    // device's addresses. Its kernels only have to have run when `synchronize` or the whole call returns.
+
+    // Queues the step's kernel, whose parameters are 8-byte words. With no blocks it launches nothing. It may
+    // launch fewer than asked, as every kernel loops over its tasks. Returns nonzero on failure.
+    int (*launch_on_device)(pliant_context *context, int step, const pliant_i64 *words, int word_count,
+                            pliant_i64 blocks, int threads);
+    // Zeroed memory that kernels write and the host reads, for `records` of `length` words. It is valid until
+    // the first `report` after the next `synchronize`. Unless `check` is -1, the first record whose first
+    // word is not 0 fails that check, with the other words as its values. Null only on failure.
+    pliant_i64 *(*report)(pliant_context *context, int check, int records, int length);
+    // Runs all that is queued, and waits. Returns nonzero on failure, as when a check reported one.
+    int (*synchronize)(pliant_context *context);
 } pliant_services;
 
 typedef struct {
