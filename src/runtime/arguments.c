@@ -133,6 +133,10 @@ bool arguments_check_outputs(pliant_context *context, const DLTensor *const *inp
         if (!check_tensor(&argument)) return false;
         if (!tensor_is_dense(argument.tensor))
             return unusable(&argument, "must be dense, row-major and aligned to its elements");
+        for (const OutputState *output = context->outputs; output < context->outputs + count; output++)
+            if (tensor_overlaps(argument.tensor, output->own.block.data, output->own.block.capacity))
+                return unusable(&argument,
+                                "is the context's own memory; pass null for it, or take the output first");
         if (!check_apart(&argument, "input", info->inputs, inputs, info->input_count) ||
             !check_apart(&argument, argument.role, info->outputs, outputs, i))
             return false;

@@ -14,10 +14,13 @@ static bool prepare_outputs(pliant_context *context) {
     const pliant_model_info *info = &context->model->info;
     for (int i = 0; i < info->output_count; i++) {
         const pliant_port *port = &info->outputs[i];
-        int64_t *sizes = new_list(port->rank, 2 * sizeof *sizes);
-        if (!sizes) return false;
-        context->outputs[i].tensor =
-            (DLTensor){NULL, {kDLCPU}, port->rank, port->dtype, sizes, sizes + port->rank};
+        OutputState *output = &context->outputs[i];
+        for (DLTensor *turn = output->turns; turn < output->turns + 2; turn++) {
+            int64_t *sizes = new_list(port->rank, 2 * sizeof *sizes);
+            if (!sizes) return false;
+            *turn = (DLTensor){NULL, {kDLCPU}, port->rank, port->dtype, sizes, sizes + port->rank};
+        }
+        output->tensor = output->turns;
     }
     return true;
 }
@@ -53,17 +56,15 @@ static void free_holdings(pliant_context *context) {
     for (int i = 0; i < context->slot_count; i++) memory_free(context_let_go(context, &context->slots[i]));
     for (int i = 0; context->input_copies && i < info->input_count; i++)
         memory_free(context_let_go(context, &context->input_copies[i]));
-    for (int i = 0; context->outputs && i < info->output_count; i++) {
+    for (int i = 0; context->outputs && i < info->output_count; i++)
         memory_free(context_let_go(context, &context->outputs[i].own));
-        context->outputs[i].tensor.data = NULL;
-    }
 }
 
 void pliant_context_free(pliant_context *context) {
     if (!context) return;
     free_holdings(context);
     for (int i = 0; context->outputs && i < context->model->info.output_count; i++)
-        free(context->outputs[i].tensor.shape);
+        for (int turn = 0; turn < 2; turn++) free(context->outputs[i].turns[turn].shape);
     free(context->outputs);
     free(context->input_copies);
     free(context->inputs);
@@ -75,6 +76,7 @@ void pliant_context_free(pliant_context *context) {
 
 void pliant_context_trim(pliant_context *context) {
     free_holdings(context);
+    for (int i = 0; i < context->model->info.output_count; i++) context->outputs[i].tensor->data = NULL;
     recycler_drain(context->model->recycler);
 }
 
@@ -157,7 +159,7 @@ void *context_hold_slot(pliant_context *context, int slot, int64_t bytes) {
 const DLTensor *pliant_context_get_output(const pliant_context *context, int output) {
     bool exists =
         context->error.status == PLIANT_OK && 0 <= output && output < context->model->info.output_count;
-    return exists && context->outputs[output].tensor.data ? &context->outputs[output].tensor : NULL;
+    return exists && context->outputs[output].tensor->data ? context->outputs[output].tensor : NULL;
 }
 
 typedef struct {
@@ -186,6 +188,6 @@ DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, in
     taken->managed.dl_tensor.strides = taken->sizes + tensor->ndim;
     taken->block = context_let_go(context, &context->outputs[output].own);
     taken->recycler = recycler_retain(context->model->recycler);
-    context->outputs[output].tensor.data = NULL;
+    context->outputs[output].tensor->data = NULL;
     return &taken->managed;
 }

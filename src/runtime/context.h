@@ -12,7 +12,9 @@ typedef struct {
 } Holding;
 
 typedef struct {
-    DLTensor tensor;       // with a shape and strides of its own, and null data unless the last run made it
+    // Runs take turns between two descriptions, so that the last run's can be an argument of this one.
+    DLTensor turns[2];
+    DLTensor *tensor;      // the latest turn; its data is null unless the last run made the output
     const DLTensor *given; // the caller's buffer, during a run
     Holding own;
     MemoryBlock lent; // the last run's block, while this run reads it as an input

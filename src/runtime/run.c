@@ -4,7 +4,7 @@
 
 static bool any_overlaps(const DLTensor *const *tensors, int count, MemoryBlock block) {
     for (int i = 0; block.data && i < count; i++)
-        if (tensors[i] && tensor_overlaps(tensors[i], block.data, block.capacity)) return true;
+        if (tensor_overlaps(tensors[i], block.data, block.capacity)) return true;
     return false;
 }
 
@@ -50,7 +50,8 @@ static void run(pliant_context *context, const DLTensor *const *inputs, const DL
     for (int i = 0; i < info->output_count; i++) {
         OutputState *output = &context->outputs[i];
         output->given = outputs ? outputs[i] : NULL;
-        output->tensor.data = NULL;
+        output->tensor = &output->turns[output->tensor == output->turns];
+        output->tensor->data = NULL;
         // An output that comes back as an input is set aside, and this run writes to another block.
         if (any_overlaps(inputs, info->input_count, output->own.block))
             output->lent = context_let_go(context, &output->own);

@@ -10,33 +10,33 @@
 static void *use_given(pliant_context *context, const pliant_port *port, const OutputState *output) {
     const DLTensor *given = output->given;
     for (int axis = 0; axis < port->rank; axis++) {
-        if (given->shape[axis] == output->tensor.shape[axis]) continue;
+        if (given->shape[axis] == output->tensor->shape[axis]) continue;
         error_set(&context->error, PLIANT_BAD_ARGUMENT,
                   "the buffer for output '%s' has the wrong size: expected ", port->name);
-        error_append_tensor(&context->error, &output->tensor);
+        error_append_tensor(&context->error, output->tensor);
         error_append(&context->error, ", got ");
         error_append_tensor(&context->error, given);
         return NULL;
     }
     // An empty buffer may have no address, but null would mean failure.
-    return given->data ? tensor_data(given) : (void *)output->tensor.shape;
+    return given->data ? tensor_data(given) : (void *)output->tensor->shape;
 }
 
 static void *place_output(pliant_context *context, int number, const pliant_i64 *shape) {
     const pliant_port *port = &context->model->info.outputs[number];
     OutputState *output = &context->outputs[number];
-    for (int axis = 0; axis < port->rank; axis++) output->tensor.shape[axis] = shape[axis];
-    int64_t bytes = tensor_bytes(&output->tensor);
+    for (int axis = 0; axis < port->rank; axis++) output->tensor->shape[axis] = shape[axis];
+    int64_t bytes = tensor_bytes(output->tensor);
     if (bytes < 0) {
         error_set(&context->error, PLIANT_OUT_OF_MEMORY, "output '%s' would be ", port->name);
-        error_append_tensor(&context->error, &output->tensor);
+        error_append_tensor(&context->error, output->tensor);
         error_append(&context->error, ", but sizes and bytes end at 2**46; use smaller sizes");
         return NULL;
     }
-    tensor_set_dense_strides(&output->tensor);
-    output->tensor.data =
+    tensor_set_dense_strides(output->tensor);
+    output->tensor->data =
         output->given ? use_given(context, port, output) : context_hold_output(context, output, bytes);
-    return output->tensor.data;
+    return output->tensor->data;
 }
 
 typedef struct {
