@@ -1,0 +1,55 @@
+# Shortcuts over CMake. demo, test, test-full and bench first install whatever they are missing.
+VENV ?= .venv
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+BIN := $(abspath $(VENV))/bin
+C_FILES = $(shell find include src python tests examples -name '*.[ch]')
+# Their verdicts differ between versions, so the project's own version is used where it can be had.
+clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
+build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
+PYTEST = PLIANT_BUILD=$(BUILD) PLIANT_COMMAND=$(BUILD)/asan/pliant $(BIN)/python -m pytest -n $(JOBS)
+
+.PHONY: all python demo test-build lint test-c test test-full bench clean
+.NOTPARALLEL:
+
+all:
+	$(call build_in,$(BUILD))
+
+# The package can then be imported from $(BUILD)/python.
+python:
+	tools/setup.sh $(VENV) demo
+	$(call build_in,$(BUILD),-DPython_EXECUTABLE=$(BIN)/python)
+
+demo: python
+	PYTHONPATH=$(BUILD)/python $(BIN)/python examples/similarity.py $(BUILD)/minilm.pliant
+
+test-build:
+	tools/setup.sh $(VENV) test
+	$(call build_in,$(BUILD),-DPython_EXECUTABLE=$(BIN)/python -DPLIANT_TESTS=ON)
+
+lint: test-build
+	$(call clang_tool,clang-format) --dry-run --Werror $(C_FILES)
+	find src python examples -name '*.c' -not -path 'src/kernels/*' \
+	    | xargs -n 8 -P $(JOBS) $(call clang_tool,clang-tidy) --quiet -p $(BUILD)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-c: test-build
+	$(call build_in,$(BUILD)/asan,-DPLIANT_TESTS=ON -DPLIANT_SANITIZE=ON)
+	ctest --test-dir $(BUILD)/asan -j $(JOBS) --output-on-failure
+	$(call build_in,$(BUILD)/tsan,-DPLIANT_TESTS=ON -DPLIANT_SANITIZE=threads) -t test_runtime_pool test_runtime_run
+	ctest --test-dir $(BUILD)/tsan -R 'runtime_(pool|run)' --output-on-failure
+
+test: lint test-c
+	$(PYTEST)
+
+test-full: test
+	$(PYTEST) -m full
+
+bench: test-build
+	PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench.py
+
+clean:
+	rm -rf $(BUILD)
