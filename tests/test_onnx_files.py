@@ -57,7 +57,8 @@ def test_a_model_truncated_anywhere_is_refused():
 def test_a_damaged_model_is_refused_or_imported():
     model = parse(
         18,
-        """(float[n,2,4,4] x) => (y) <float[2,2,1,1] w = {1, 2, 3, 4}, int64[2] to = {0, -1}, int64[2] i = {0, 3}> {
+        """(float[n,2,4,4] x) => (y)
+        <float[2,2,1,1] w = {1, 2, 3, 4}, int64[2] to = {0, -1}, int64[2] i = {0, 3}> {
         c = Conv<strides = [2, 2], pads = [1, 1, 0, 0]>(x, w)  r = Reshape(c, to)  s = Gather<axis = 1>(r, i)
         y = Einsum<equation = "ij->j">(s) }""",
     )
