@@ -184,7 +184,7 @@ static void errors_say_where(void **state) {
         {"const y: f32[70368744177664, 70368744177664] = base64 \"AAAA\"", "!this is not base64 for"},
         {"const y: bool[1] = base64 \"Ag==\"", "!must be 0 or 1"},
         {"check n > 1, \"{} and {}\", n", "!the message has 2 of {}, but 1"},
-        {"check n > 1, \"a\\\"b\"", "!a message must be printable ASCII"},
+        {"check n > 1, \"a\\x1bb\"", "!a message must be printable ASCII"},
     };
     Job job;
     job_start(&job);

@@ -215,13 +215,12 @@ static void parse_size(Parser *p) {
     ensure(g, claim, "the size %E breaks what is claimed of it", size);
 }
 
-// A message ends up in generated code, so it is held to characters that mean nothing there.
+// A message ends up on a terminal, so it has no control characters.
 static const char *parse_message(Parser *p, int *holes) {
     Token token = expect_kind(p->lexer, TOKEN_STRING, "a message in double quotes");
     const char *message = token_text(p->lexer, token);
     for (const char *c = message; *c; c++) {
-        require_at(p->lexer, token, *c >= ' ' && *c <= '~' && !strchr("\"\\", *c),
-                   "a message must be printable ASCII, without double quotes or backslashes");
+        require_at(p->lexer, token, *c >= ' ' && *c <= '~', "a message must be printable ASCII");
         *holes += c[0] == '{' && c[1] == '}';
     }
     return message;
