@@ -68,8 +68,8 @@ static inline void expect_of(Trial trial, const char *expected) {
     job_start(&job);
     bool succeeded = job_attempt(&job, attempt_trial, &trial);
     const char *result = succeeded ? trial.result : job.failure;
-    bool is_refusal = expected[0] == '!';
-    bool right = succeeded ? !strcmp(result, expected) : is_refusal && strstr(result, expected + is_refusal);
+    size_t mark = strspn(expected, "!");
+    bool right = succeeded ? !strcmp(result, expected) : mark && strstr(result, expected + mark);
     if (!right) print_error("%.2000s\ngave\n%s\ninstead of\n%s\n", trial.text, result, expected);
     job_end(&job);
     assert_true(right);
