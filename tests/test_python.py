@@ -156,6 +156,15 @@ def test_outputs_outlive_later_calls_and_the_model():
         assert_array_equal(y, 2 * inputs(rows)[0] + 1)
 
 
+def test_outputs_share_memory_with_nothing():
+    graph = """(float[n] x) => (float[n] a, float[n] b, float[n] c) {
+        a = Identity(x)  b = Neg(x)  c = Identity(b) }"""
+    x = np.array([1, 2], np.float32)
+    outputs = pliant.compile(parse(graph))(x)
+    assert [output.tolist() for output in outputs] == [[1, 2], [-1, -2], [-1, -2]]
+    assert len({array.ctypes.data for array in [x, *outputs]}) == 4
+
+
 def test_many_calls_do_not_grow_memory(affine):
     feeds = [inputs(rows) for rows in [*range(97), 6_000, 30_000, 100_000]]
 

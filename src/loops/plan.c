@@ -108,6 +108,7 @@ static void add_output(Plan *plan, int index, int last_effect) {
         Value *copy = keep(g, Value, {OP_COMPUTE, value->type, value->shape, value->shape, .stored = true});
         copy->body = scalar_build(
             g, (Scalar){SCALAR_LOAD, .count = value->shape.rank, .args = position, .source = value});
+        value = copy;
         storage = storage_to_read(plan, copy);
     }
     *storage = (Storage){IN_OUTPUT, index, value, storage->first_step};
