@@ -110,6 +110,9 @@ INLINE i64 index_max(i64 x, i64 y) { return max_i64(x, y); }
 // Division rounds down, and x == index_div(x, y) * y + index_mod(x, y) even where y is 0.
 INLINE i64 index_div(i64 x, i64 y) { return div_i64(x, y) - (rem_i64(x, y) != 0 && (x < 0) != (y < 0)); }
 INLINE i64 index_mod(i64 x, i64 y) { return y ? mod_i64(x, y) : x; }
+// The same, where x >= 0 and y > 0 are proved.
+INLINE i64 plain_div(i64 x, i64 y) { return (i64)((u64)x / (u64)y); }
+INLINE i64 plain_mod(i64 x, i64 y) { return (i64)((u64)x % (u64)y); }
 
 // Limits a result to +-2**62. Where its estimate is below 1.5 * 2**62, it has not wrapped.
 INLINE i64 size_saturated(i64 wrapped, f64 estimate) {

@@ -95,6 +95,8 @@ const Scalar *kernel_result(Kernel *k, Value *tensor) {
 void assume_statement(Graph *g, const Statement *statement) {
     Arith *a = g->arith;
     if (statement->kind == STATEMENT_IF && statement->value->index) assume(a, statement->value->index);
+    if (statement->parameters)
+        enter_ranges(g, statement->parameters->variables.at, &statement->parameters->extents);
     if (!statement->variable) return;
     assume(a, expr_le(a, statement->begin, statement->variable));
     assume(a, expr_lt(a, statement->variable, statement->end));
@@ -162,6 +164,13 @@ const Expr *let(Kernel *k, const char *name, const Expr *value, const Expr *from
     return variable;
 }
 
+const Expr *let_loaded(Kernel *k, const char *name, const Scalar *value, const Expr *extent) {
+    const Expr *variable = kernel_variable(k, name);
+    assume_statement(k->g, add_statement(k, (Statement){STATEMENT_LET, variable, expr_int(k->g->arith, 0),
+                                                        extent, kernel_flatten(k, value)}));
+    return variable;
+}
+
 void let_axes(Kernel *k, const Axes *axes, const Expr *offset) {
     Shape position = shape_simplify(k->g, unflatten(k->g, offset, &axes->extents));
     for (int axis = 0; axis < position.rank; axis++)
@@ -190,3 +199,18 @@ void emit_call(Kernel *k, const Scalar *place, const char *function, int count, 
 }
 
 void emit_return(Kernel *k) { add_statement(k, (Statement){STATEMENT_RETURN}); }
+
+Buffer *begin_function(Kernel *k, const char *name, Axes parameters, const Type *operand) {
+    Buffer *buffer = operand ? add_buffer(k, *operand, (Buffer){.name = "operand"}) : NULL;
+    k->buffers.count -= buffer != NULL; // it is the function's, and not the kernel's
+    open_statement(k, (Statement){STATEMENT_FUNCTION, .function = name,
+                                  .parameters = keep(k, Axes, parameters), .operand = buffer});
+    return buffer;
+}
+
+Argument end_function(Kernel *k, const Scalar *result) {
+    Argument argument = {.function = k->open->function};
+    k->open->value = result ? kernel_flatten(k, result) : NULL;
+    end(k);
+    return argument;
+}

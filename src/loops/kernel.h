@@ -18,17 +18,19 @@ static inline const Buffer *buffer_of(const Scalar *element) { return (const Buf
 
 typedef enum {
     STATEMENT_LOOP,        // for begin <= variable < end: body
-    STATEMENT_VECTOR_LOOP, // the same, with the iterations as lanes. Its body holds only stores
+    STATEMENT_VECTOR_LOOP, // the same, with the iterations as lanes. On a CPU its body holds only stores
     STATEMENT_LET,         // variable = value, which is known to satisfy begin <= variable < end
     STATEMENT_IF,          // if value: body
     STATEMENT_STORE,       // places[k] = values[k], after all of the values are computed
     STATEMENT_CALL,        // function(arguments), and its result goes to places[0] if there is one
+    STATEMENT_FUNCTION,    // defines function(parameters, operand), which runs body and gives `value`, if any
     STATEMENT_RETURN,
 } StatementKind;
 
 typedef struct {
     const Scalar *value; // NULL for a null pointer
     bool by_address;
+    const char *function; // in place of a value
 } Argument;
 
 typedef struct Statement Statement;
@@ -41,6 +43,8 @@ struct Statement {
     Scalars places, values;
     const char *function;
     Vec(Argument) arguments;
+    const Axes *parameters;
+    const Buffer *operand;
     Block body;
     Statement *parent;
     FactScope facts; // while it is being built
@@ -53,7 +57,9 @@ typedef struct {
     const Origin *origin;
     Buffers buffers;
     const Expr *task, *tasks;
-    const Expr *work; // of one task, in additions
+    const Expr *work;      // of one task, in additions
+    const Expr *condition; // on sizes, if the kernel is one of several ways to do its work
+    int threads;           // that share a task, on a device
     Statement *root, *open;
     Map buffers_by_value;
 } Kernel;
@@ -84,12 +90,18 @@ void begin_if(Kernel *k, const Scalar *condition);
 void end(Kernel *k);
 // Names a value that lies in [from, to), or returns it if it needs no name.
 const Expr *let(Kernel *k, const char *name, const Expr *value, const Expr *from, const Expr *to);
+// The same for an index in [0, extent) that depends on data.
+const Expr *let_loaded(Kernel *k, const char *name, const Scalar *value, const Expr *extent);
 // Defines `axes` as the position at a row-major offset.
 void let_axes(Kernel *k, const Axes *axes, const Expr *offset);
 void store(Kernel *k, const Scalar *place, const Scalar *value);
 void store_all(Kernel *k, int count, const Scalar *const *places, const Scalar *const *values);
 void emit_call(Kernel *k, const Scalar *place, const char *function, int count, const Argument *arguments);
 void emit_return(Kernel *k);
+// Opens a function for a template to call, at a position inside `parameters`. Unless `operand` is NULL, the
+// template also passes a pointer to elements of that type, for which this returns a buffer.
+Buffer *begin_function(Kernel *k, const char *name, Axes parameters, const Type *operand);
+Argument end_function(Kernel *k, const Scalar *result);
 
 #define call(k, place, function, ...)                                                                        \
     emit_call(k, place, function, COUNT_OF(((Argument[]){__VA_ARGS__})), (Argument[]){__VA_ARGS__})

@@ -1,6 +1,7 @@
 #include "loops/plan.h"
 
 #include "ir/transform.h"
+#include "loops/nests.h"
 
 const Expr *value_bytes(Graph *g, const Value *tensor) {
     return expr_scale(g->arith, shape_count(g, &tensor->shape), TYPES[tensor->type].bytes);
@@ -60,7 +61,7 @@ static void add_effect(Plan *plan, const Group *group) {
         push(plan, &plan->steps, (Step){0});
     } else {
         Shape shape = {1, {expr_int(g->arith, 1 + effect->extra.count)}};
-        Value *report = keep(g, Value, {OP_INPUT, TYPE_I64, shape, shape});
+        Value *report = plain_tensor(g, TYPE_I64, shape);
         plan->schedule(plan, group, report);
         plan->steps.items[plan->steps.count - 1].report = report;
     }

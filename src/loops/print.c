@@ -19,7 +19,9 @@ static void print_call(Graph *g, const Statement *s, Text *out) {
     each (argument, s->arguments)
         text_printf(out, "%s%s%s", argument == s->arguments.items ? "" : ", ",
                     argument->by_address ? "&" : "",
-                    argument->value ? scalar_string(g, argument->value) : "null");
+                    argument->value      ? scalar_string(g, argument->value)
+                    : argument->function ? argument->function
+                                         : "null");
     text_printf(out, ")\n");
 }
 
@@ -45,15 +47,21 @@ static void print_statement(Graph *g, const Statement *s, int depth, Text *out) 
                         scalar_string(g, s->values.items[k]));
         break;
     case STATEMENT_CALL: print_call(g, s, out); break;
+    case STATEMENT_FUNCTION:
+        text_printf(out, "function %s%s:\n", s->function, shape_string(g, &s->parameters->variables));
+        break;
     case STATEMENT_RETURN: text_printf(out, "return\n"); break;
     }
     each (inner, s->body) print_statement(g, *inner, depth + 1, out);
+    if (s->kind == STATEMENT_FUNCTION && s->value)
+        text_printf(out, "%*sreturn %s\n", 2 * depth + 2, "", scalar_string(g, s->value));
 }
 
 static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
     static const char *const REGIONS[] = {"input", "weights at", "output", "slot"};
     Graph *g = plan->g;
-    text_printf(out, "kernel %s:\n", k->name);
+    text_printf(out, "kernel %s%s%s:\n", k->name, k->condition ? " if " : "",
+                k->condition ? expr_string(g->arith, k->condition) : "");
     each (entry, k->buffers) {
         const Buffer *buffer = *entry;
         text_printf(out, "  %s: %s", buffer->name, TYPES[buffer->elements.type].name);

@@ -49,11 +49,15 @@ const char *print_sizes(Host *host, Exprs sizes) {
     return sizes.count ? formatted(host, "(i64[]){%s}", text_string(&list)) : "0";
 }
 
-static void print_allocation(Host *host, const Storage *storage) {
+static void print_allocation(Host *host, const Step *step, const Storage *storage) {
     Printer *p = &host->printer;
     const char *address = print_address(host, storage->tensor);
     Shape *shape = &storage->tensor->shape;
-    if (storage->region == IN_OUTPUT)
+    if (host->on_device && storage->tensor == step->report)
+        line(p, "if (!(%s = services->report(context, %d, %d, %d))) return 1;", address,
+             step->effect->size ? -1 : host->checks.count, step->effect->size ? 1 : REPORT_RECORDS,
+             1 + step->effect->extra.count);
+    else if (storage->region == IN_OUTPUT)
         line(p, "if (!(%s = services->output(context, %d, %s))) return 1;", address, (int)storage->index,
              print_sizes(host, (Exprs){shape->at, shape->rank}));
     else
@@ -64,16 +68,18 @@ static void print_allocation(Host *host, const Storage *storage) {
 static void print_effect(Host *host, const Step *step) {
     Printer *p = &host->printer;
     const Value *effect = step->effect;
-    const char *report = step->report ? host->print_report(host, step->report) : NULL;
+    const char *report = step->report ? formatted(p, "((i64 *)%s)", print_address(host, step->report)) : NULL;
     if (effect->op == OP_SIZE) {
+        if (report && host->on_device) line(p, "if (services->synchronize(context)) return 1;");
         const char *value = report ? formatted(p, "%s[0]", report) : print_scalar(p, effect->body);
         line(p, "const i64 %s = index_max(-%lld, index_min(%s, %lld));", print_expr(p, effect->size),
              (long long)MAX_SIZE, value, (long long)MAX_SIZE);
         return;
     }
     if (report) {
-        line(p, "if (%s[0]) return services->fail(context, %d, %s + 1), 1;", report, host->checks.count,
-             report);
+        if (!host->on_device)
+            line(p, "if (%s[0]) return services->fail(context, %d, %s + 1), 1;", report, host->checks.count,
+                 report);
     } else {
         Exprs shown = {0};
         each (value, effect->extra) push(p, &shown, scalar_expr(p->g, *value));
@@ -104,7 +110,7 @@ const char *print_entry(Host *host) {
         line(p, "%s", "");
         graph_set_origin(g, step->kernel ? step->kernel->origin : NULL);
         for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
-            print_allocation(host, *pending);
+            print_allocation(host, step, *pending);
         if (step->kernel && step->kernel->root) host->print_launch(host, step->kernel);
         if (step->effect) print_effect(host, step);
         assume_step(g, step);

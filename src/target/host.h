@@ -21,9 +21,8 @@ struct Host {
     KernelSources kernels;
     Map kernels_by_text;
     Notes checks, steps;
-    // Prints the target's launch of a kernel, and what makes the `report` of a step readable.
+    bool on_device; // kernels are queued, and their reports come later
     void (*print_launch)(Host *host, const Kernel *kernel);
-    const char *(*print_report)(Host *host, const Value *report);
 };
 
 // Returns the function's source, and fills in the host's kernels and notes.

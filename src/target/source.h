@@ -12,6 +12,8 @@ typedef struct {
     void (*vector_loop)(Printer *p, const Statement *loop);
     // A reduction outside such a loop, which can have the lanes to itself.
     const char *(*reduction)(Printer *p, const Scalar *x);
+    // What goes before a store outside such a loop, where all the lanes have the same value.
+    const char *one_lane;
 } Dialect;
 
 // The parts that already have a name, in one pair of braces.

@@ -36,20 +36,13 @@ static const char *print_variable(Printer *p, const Atom *variable) {
     return map_get(&p->names, variable);
 }
 
-static const char *print_operand(Printer *p, const Expr *x) {
-    bool simple = expr_as_atom(x) || (expr_is_constant(x) && x->constant >= 0);
-    return simple ? print_expr(p, x) : formatted(p, "(%s)", print_expr(p, x));
-}
-
-// C's division is the floor where neither side is negative, and is quicker without a sign.
 static const char *print_division(Printer *p, const Atom *atom) {
     Arith *a = p->g->arith;
     const Expr *x = atom->args[0], *y = atom->args[1], *zero = expr_int(a, 0);
-    bool quotient = atom->kind == ATOM_DIV,
-         plain = proves(a, expr_le(a, zero, x)) && proves(a, expr_lt(a, zero, y));
-    const char *left = plain ? print_operand(p, x) : print_expr(p, x);
-    if (plain) return formatted(p, "(i64)((u64)%s %c %s)", left, quotient ? '/' : '%', print_operand(p, y));
-    return formatted(p, "index_%s(%s, %s)", quotient ? "div" : "mod", left, print_expr(p, y));
+    bool plain = proves(a, expr_le(a, zero, x)) && proves(a, expr_lt(a, zero, y));
+    const char *dividend = print_expr(p, x);
+    return formatted(p, "%s_%s(%s, %s)", plain ? "plain" : "index", atom->kind == ATOM_DIV ? "div" : "mod",
+                     dividend, print_expr(p, y));
 }
 
 // Moves the negative terms to the other side: `left` >= `right` reads better than their difference >= 0.
@@ -86,7 +79,8 @@ static const char *print_atom(Printer *p, const Atom *atom) {
 }
 
 static const char *print_term(Printer *p, const Term *term, int64_t coefficient) {
-    const char *product = coefficient == 1 ? NULL : formatted(p, "%lld", (long long)coefficient);
+    const char *product =
+        coefficient == 1 && term->degree ? NULL : formatted(p, "%lld", (long long)coefficient);
     for (int k = 0; k < term->degree; k++) {
         const char *factor = print_atom(p, term->factors[k]);
         // A condition is an int, in which a product could overflow.
@@ -97,21 +91,17 @@ static const char *print_term(Printer *p, const Term *term, int64_t coefficient)
     return product;
 }
 
+// The terms that are added come first.
 const char *print_expr(Printer *p, const Expr *x) {
     const char *sum = NULL;
-    for (int k = 0; k <= x->count; k++) {
-        Term term = k < x->count ? x->terms[k] : (Term){x->constant};
-        if (!term.coefficient) continue;
-        bool subtracted = sum && !p->saturates && term.coefficient < 0 && term.coefficient > INT64_MIN;
-        int64_t coefficient = subtracted ? -term.coefficient : term.coefficient;
-        const char *text = print_term(p, &term, coefficient);
-        if (!text) text = "1";
-        sum = !sum ? text
-                   : formatted(p,
-                               p->saturates ? "size_add(%s, %s)"
-                               : subtracted ? "%s - %s"
-                                            : "%s + %s",
-                               sum, text);
-    }
+    for (int negative = 0; negative <= 1; negative++)
+        for (int k = 0; k <= x->count; k++) {
+            Term term = k < x->count ? x->terms[k] : (Term){x->constant};
+            if (!term.coefficient || (term.coefficient < 0) != negative) continue;
+            bool subtracted = sum && negative && !p->saturates && term.coefficient > INT64_MIN;
+            const char *text = print_term(p, &term, subtracted ? -term.coefficient : term.coefficient);
+            const char *format = p->saturates ? "size_add(%s, %s)" : subtracted ? "%s - %s" : "%s + %s";
+            sum = sum ? formatted(p, format, sum, text) : text;
+        }
     return sum ? sum : "0";
 }

@@ -66,13 +66,8 @@ static void print_launch(Host *host, const Kernel *k) {
     push(host, &host->steps, (Note){origin_string(g, k->origin), name});
 }
 
-static const char *print_report(Host *host, const Value *report) {
-    return formatted(host, "((i64 *)%s)", print_address(host, report));
-}
-
 static const char *print_source(Host *host) {
     host->print_launch = print_launch;
-    host->print_report = print_report;
     host->entry = print_entry(host);
     Text source = text_new(host->job);
     text_printf(&source, "%s\n", PRELUDE);

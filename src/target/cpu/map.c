@@ -1,4 +1,4 @@
-// Loop nests for elementwise work, reductions and groups of rows.
+// Loop nests for elementwise work and reductions.
 #include "ir/transform.h"
 #include "loops/strides.h"
 #include "target/cpu/schedules.h"
@@ -59,14 +59,6 @@ void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *
     end(k);
 }
 
-// Flattens the scalars for loops over `axes`, of which there are then as few as can be.
-static void prepare(Kernel *k, Axes *axes, Scalars scalars) {
-    FactScope scope = enter_ranges(k->g, axes->variables.at, &axes->extents);
-    each (scalar, scalars) *scalar = merge_reduction_axes(k->g, kernel_flatten(k, *scalar));
-    facts_leave(k->g->arith, scope);
-    merge_axes(k->g, axes, scalars);
-}
-
 static Axes some_axes(Graph *g, const Axes *axes, int from, int to) {
     Axes some = {0};
     for (int axis = from; axis < to; axis++)
@@ -76,7 +68,7 @@ static Axes some_axes(Graph *g, const Axes *axes, int from, int to) {
 
 void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value) {
     const Scalar *scalars[] = {place, value};
-    prepare(k, &axes, (Scalars){scalars, 2});
+    prepare_nest(k, &axes, (Scalars){scalars, 2});
     int last = axes.variables.rank - 1;
     if (last < 0) return store(k, scalars[0], scalars[1]);
     const Expr *zero = expr_int(k->g->arith, 0);
@@ -101,7 +93,7 @@ void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value
     Graph *g = k->g;
     Arith *a = g->arith;
     const Scalar *scalars[] = {place, value};
-    prepare(k, &axes, (Scalars){scalars, 2});
+    prepare_nest(k, &axes, (Scalars){scalars, 2});
     place = scalars[0], value = scalars[1];
     if (!axes.variables.rank) {
         begin_tasks(k, expr_int(a, 1), scalar_work(g, value));
@@ -128,30 +120,4 @@ void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value
     if (!inner.variables.rank) return store_along(k, variable, from, to, place, value);
     begin_loop(k, variable, from, to);
     store_each(k, inner, place, value);
-}
-
-void schedule_rows(Kernel *k, const Group *group) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    Axes rows = {0}, *rest = allocate(k, Axes, group->stages.count);
-    Scalars scalars = {0};
-    const Expr *work = expr_int(a, 0);
-    for (int at = 0; at < group->stages.count; at++) {
-        Value *stage = group->stages.items[at];
-        if (map_get(&group->local, stage)) kernel_keep_local(k, stage, group->shared_axes);
-        rows = (Axes){0};
-        for (int axis = 0; axis < stage->shape.rank; axis++)
-            if (!expr_is(stage->shape.at[axis], 1))
-                axes_append(g, axis < group->shared_axes ? &rows : &rest[at], g->axes[axis],
-                            stage->shape.at[axis]);
-        FactScope scope = enter_ranges(g, g->axes, &stage->shape);
-        push(k, &scalars, kernel_flatten(k, kernel_result(k, stage)));
-        push(k, &scalars, kernel_flatten(k, stage->body));
-        facts_leave(a, scope);
-        work = expr_add(a, work, expr_mul(a, shape_count(g, &rest[at].extents), scalar_work(g, stage->body)));
-    }
-    merge_axes(g, &rows, scalars);
-    let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), work));
-    for (const Scalar **pair = scalars.items; pair < scalars.items + scalars.count; pair += 2)
-        store_each(k, *rest++, pair[0], pair[1]);
 }

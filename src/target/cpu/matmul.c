@@ -5,70 +5,9 @@
 // That covers a convolution's windows and rows that are gathered. The right side is packed into panels.
 #include "ir/transform.h"
 #include "kernels/kernels.h"
-#include "loops/strides.h"
-#include "passes/layout.h"
 #include "target/cpu/panels.h"
 
-enum { BLOCK_ROWS = 16 * TILE_ROWS, LONG_RUN = 16 };
-
-// The depth axes in the order of the left side's memory: those that pick a run, and those inside one.
-typedef struct {
-    Axes between, within;
-    const Expr *offset; // of a run
-} Runs;
-
-static bool is_size(Graph *g, const Expr *x) {
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (expr_mentions(x, g->axes[axis]) || expr_mentions(x, g->reduction_axes[axis])) return false;
-    return true;
-}
-
-// Returns whether the left side can be read in place.
-static bool find_runs(Graph *g, const Value *value, const Matmul *matmul, Runs *runs) {
-    Arith *a = g->arith;
-    if (matmul->left->kind != SCALAR_LOAD) return false;
-    const Axes *depth = &matmul->depth;
-    FactScope scope = enter_ranges(g, g->axes, &value->shape);
-    enter_ranges(g, depth->variables.at, &depth->extents);
-    const Scalar *offset = kernel_flatten(kernel_new(g, NULL), matmul->left)->args[0];
-    facts_leave(a, scope);
-
-    const Expr *strides[MAX_RANK];
-    for (int axis = 0; axis < depth->variables.rank; axis++) {
-        strides[axis] = scalar_stride(g, offset, depth->variables.at[axis]);
-        if (!strides[axis] || !is_size(g, strides[axis])) return false;
-    }
-    *runs = (Runs){.offset = expr_int(a, 0)};
-    for (int axis = 0; axis < depth->variables.rank; axis++) {
-        if (strides[axis] != shape_count(g, &runs->within.extents)) continue;
-        Axes next = {{1, {depth->variables.at[axis]}}, {1, {depth->extents.at[axis]}}};
-        runs->within = axes_join(g, next, &runs->within);
-        strides[axis] = NULL;
-        axis = -1;
-    }
-    for (int axis = 0; axis < depth->variables.rank; axis++) {
-        if (!strides[axis]) continue;
-        axes_append(g, &runs->between, depth->variables.at[axis], depth->extents.at[axis]);
-        runs->offset = expr_add(a, runs->offset, expr_mul(a, strides[axis], depth->variables.at[axis]));
-    }
-    return runs->within.variables.rank > 0;
-}
-
-// Gives the matmul a left side with long runs: its own, a reordered copy of its tensor, or failing that a
-// table.
-static Runs arrange_left(Graph *g, const Value *value, Matmul *matmul) {
-    Runs runs;
-    bool found = find_runs(g, value, matmul, &runs);
-    if (found && expr_bounds(g->arith, shape_count(g, &runs.within.extents)).high >= LONG_RUN) return runs;
-    if (matmul->left->kind == SCALAR_LOAD) {
-        Order order = left_operand_order(matmul);
-        matmul->left = load_permuted(g, matmul->left, &order);
-        if (find_runs(g, value, matmul, &runs)) return runs;
-    }
-    Axes axes = axes_join(g, axes_join(g, matmul->batch, &matmul->rows), &matmul->depth);
-    matmul->left = load(g, stored_along(g, matmul->left, &axes), axes.variables);
-    return (Runs){.within = matmul->depth, .offset = expr_int(g->arith, 0)};
-}
+enum { BLOCK_ROWS = 16 * TILE_ROWS };
 
 // Fills the tables of offsets through which the micro-kernel reads the left side, and returns its buffer.
 static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Range rows, Buffer *row_offsets,
@@ -76,10 +15,13 @@ static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Ra
     Graph *g = k->g;
     Arith *a = g->arith;
     const Expr *zero = expr_int(a, 0);
-    const Expr *run = begin_loop(k, kernel_variable(k, "run"), zero, shape_count(g, &runs->between.extents));
-    store(k, element(k, run_offsets, run),
-          scalar_at_offset(g, scalar_index(g, runs->offset), &runs->between, run));
-    end(k);
+    if (run_offsets) {
+        const Expr *run =
+            begin_loop(k, kernel_variable(k, "run"), zero, shape_count(g, &runs->between.extents));
+        store(k, element(k, run_offsets, run),
+              scalar_at_offset(g, scalar_index(g, runs->offset), &runs->between, run));
+        end(k);
+    }
 
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), rows.first, rows.end);
     const Scalar *start = scalar_at_offset(g, matmul->left, &matmul->depth, zero);
@@ -93,14 +35,14 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Runs runs = arrange_left(g, value, &matmul);
-    matmul.depth = axes_join(g, runs.between, &runs.within);
     Panels right = pack_right(k, &matmul);
     Split blocks = split_evenly(a, shape_count(g, &matmul.rows.extents), BLOCK_ROWS, TILE_ROWS);
 
     const Scalar *result = kernel_result(k, value);
     const Expr *zero = expr_int(a, 0), *run_count = shape_count(g, &runs.between.extents);
     Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, BLOCK_ROWS));
-    Buffer *run_offsets = kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
+    Buffer *run_offsets =
+        expr_is(run_count, 1) ? NULL : kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
     Buffer *sums = kernel_scratch(k, "sums", TYPE_F32, expr_scale(a, right.width, BLOCK_ROWS));
 
     PanelTask task = begin_panel_tasks(k, &matmul.batch, &blocks, &right);

@@ -2,18 +2,11 @@
 
 #include "ir/transform.h"
 #include "kernels/kernels.h"
-#include "passes/passes.h"
 
 int64_t panel_width(const Expr *columns) {
     if (!expr_is_constant(columns) || columns->constant < 1) return PANEL_WIDTH;
     int64_t panels = (columns->constant + PANEL_WIDTH - 1) / PANEL_WIDTH, step = panels * WIDEST_LANES;
     return (columns->constant + step - 1) / step * WIDEST_LANES;
-}
-
-Value *stored_along(Graph *g, const Scalar *x, const Axes *axes) {
-    Shape position = axes_of(g, axes->variables.rank);
-    x = scalar_substitute(g, x, axes->variables.at, &position);
-    return folded(g, graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true}));
 }
 
 Panels pack_right(Kernel *k, const Matmul *matmul) {

@@ -6,9 +6,6 @@
 // How many columns each panel has.
 int64_t panel_width(const Expr *columns);
 
-// A value with the elements of x along `axes`. It is a constant if x reads only constants.
-Value *stored_along(Graph *g, const Scalar *x, const Axes *axes);
-
 typedef struct {
     Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column
     const Expr *columns, *width, *count, *size;

@@ -13,6 +13,12 @@ static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     }
 }
 
+static void schedule_group(Kernel *k, const Group *group) {
+    each (stage, group->stages)
+        if (map_get(&group->local, *stage)) kernel_keep_local(k, *stage, group->shared_axes);
+    schedule_rows(k, group, store_each);
+}
+
 static void copy_base(Plan *plan, Value *scatter) {
     Graph *g = plan->g;
     Kernel *k = kernel_new(g, "copy");
@@ -31,7 +37,7 @@ void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     case OP_SCATTER: schedule_scatter(k, value); break;
     case OP_CHECK: schedule_check(k, value, report); break;
     case OP_SIZE: schedule_map(k, (Axes){0}, kernel_result(k, report), value->body); break;
-    default: group->stages.count > 1 ? schedule_rows(k, group) : schedule_compute(plan, k, value);
+    default: group->stages.count > 1 ? schedule_group(k, group) : schedule_compute(plan, k, value);
     }
     plan_add(plan, k);
 }

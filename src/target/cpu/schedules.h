@@ -1,6 +1,7 @@
 // How each form of value runs on a CPU. No schedule's arithmetic depends on how tasks fall to threads.
 #pragma once
 
+#include "loops/nests.h"
 #include "loops/plan.h"
 
 void schedule_for_cpu(Plan *plan, const Group *group, Value *report);
@@ -9,7 +10,6 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul);
 // Returns false, having done nothing, unless the matmul is a convolution that gains by it.
 bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul);
 void schedule_attention(Kernel *k, Value *value, const Attention *attention);
-void schedule_rows(Kernel *k, const Group *group);
 void schedule_scan(Kernel *k, Value *scan);
 void schedule_sort(Kernel *k, Value *sort);
 void schedule_scatter(Kernel *k, Value *scatter);
@@ -22,10 +22,6 @@ void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 // The same along one variable, with vectors where they help.
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
                  const Scalar *value);
-
-static inline const Expr *grid_offset(Arith *a, const Expr *row, const Expr *stride, const Expr *column) {
-    return expr_add(a, expr_mul(a, row, stride), column);
-}
 
 // A range cut into parts of equal size, but for a smaller last one.
 typedef struct {

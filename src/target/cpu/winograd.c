@@ -168,7 +168,7 @@ static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *m
     // The padding keeps the points of a tile out of one another's cache sets.
     const Expr *zero = expr_int(a, 0), *stride = expr_offset(a, w->channels, WIDEST_LANES);
     Shape shape = {3, {shape_count(g, &w->tiles.extents), expr_int(a, count), stride}};
-    Value *transformed = keep(g, Value, {OP_INPUT, TYPE_F32, shape, shape});
+    Value *transformed = plain_tensor(g, TYPE_F32, shape);
     const Scalar *input =
         scalar_substitute(g, input_element(plan, w, matmul), w->tap, &(Shape){2, {zero, zero}});
 

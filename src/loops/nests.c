@@ -1,0 +1,47 @@
+#include "loops/nests.h"
+
+#include "ir/transform.h"
+#include "loops/strides.h"
+#include "passes/passes.h"
+
+Value *plain_tensor(Graph *g, Type type, Shape shape) {
+    return keep(g, Value, {OP_INPUT, type, shape, shape});
+}
+
+Value *stored_along(Graph *g, const Scalar *x, const Axes *axes) {
+    Shape position = axes_of(g, axes->variables.rank);
+    x = scalar_substitute(g, x, axes->variables.at, &position);
+    return folded(g, graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true}));
+}
+
+void prepare_nest(Kernel *k, Axes *axes, Scalars scalars) {
+    FactScope scope = enter_ranges(k->g, axes->variables.at, &axes->extents);
+    each (scalar, scalars) *scalar = merge_reduction_axes(k->g, kernel_flatten(k, *scalar));
+    facts_leave(k->g->arith, scope);
+    merge_axes(k->g, axes, scalars);
+}
+
+void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    Axes rows = {0}, *rest = allocate(k, Axes, group->stages.count);
+    Scalars scalars = {0};
+    const Expr *work = expr_int(a, 0);
+    for (int at = 0; at < group->stages.count; at++) {
+        Value *stage = group->stages.items[at];
+        rows = (Axes){0};
+        for (int axis = 0; axis < stage->shape.rank; axis++)
+            if (!expr_is(stage->shape.at[axis], 1))
+                axes_append(g, axis < group->shared_axes ? &rows : &rest[at], g->axes[axis],
+                            stage->shape.at[axis]);
+        FactScope scope = enter_ranges(g, g->axes, &stage->shape);
+        push(k, &scalars, kernel_flatten(k, kernel_result(k, stage)));
+        push(k, &scalars, kernel_flatten(k, stage->body));
+        facts_leave(a, scope);
+        work = expr_add(a, work, expr_mul(a, shape_count(g, &rest[at].extents), scalar_work(g, stage->body)));
+    }
+    merge_axes(g, &rows, scalars);
+    let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), work));
+    for (const Scalar **pair = scalars.items; pair < scalars.items + scalars.count; pair += 2)
+        store_each(k, *rest++, pair[0], pair[1]);
+}

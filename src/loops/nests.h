@@ -1,0 +1,31 @@
+// What the schedules of every target are built from.
+#pragma once
+
+#include "loops/groups.h"
+#include "loops/kernel.h"
+
+static inline const Expr *grid_offset(Arith *a, const Expr *row, const Expr *stride, const Expr *column) {
+    return expr_add(a, expr_mul(a, row, stride), column);
+}
+
+// Memory with no definition, which one of a schedule's kernels writes and others read.
+Value *plain_tensor(Graph *g, Type type, Shape shape);
+// A value with the elements of x along `axes`. It is a constant if x reads only constants.
+Value *stored_along(Graph *g, const Scalar *x, const Axes *axes);
+// Flattens the scalars for loops over `axes`, of which there are then as few as can be.
+void prepare_nest(Kernel *k, Axes *axes, Scalars scalars);
+
+// Stores `value` at each position of `axes`, inside a task.
+typedef void StoreEach(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
+// One task for each row of the group, which runs its stages in turn.
+void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each);
+
+// A matmul's depth axes in the order of its left side's memory: those that pick a run of contiguous elements,
+// and those inside one.
+typedef struct {
+    Axes between, within;
+    const Expr *offset; // of a run
+} Runs;
+
+// Gives a matmul a left side that is a load with long runs, and puts its depth axes in that order.
+Runs arrange_left(Graph *g, const Value *value, Matmul *matmul);
