@@ -13,7 +13,9 @@ static const Scalar *redirect_load(Graph *g, const Scalar *x, void *context) {
     const Scalar *definition = map_get(&rewrite->definitions, x->source);
     Shape position;
     if (definition && load_position(g, x, &position)) return scalar_at(g, definition, &position);
-    return load_at(g, map_get(&rewrite->replacements, x->source), x->args);
+    // A parent that folds away, such as x * 1, brings here a load that is already redirected.
+    Value *replacement = map_get(&rewrite->replacements, x->source);
+    return replacement ? load_at(g, replacement, x->args) : x;
 }
 
 Value *rebuild(Graph *g, Value *old, Value fields, void *context) {
