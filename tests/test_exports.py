@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import onnxruntime
-import pliant
 import pytest
+
+import pliant
 import zoo
 from measures import relative_error
 

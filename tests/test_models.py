@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnxruntime
-import pliant
 import pytest
+
+import pliant
 import zoo
 from measures import relative_error
 

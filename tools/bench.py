@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnxruntime
+
 import pliant
 import startup
 import zoo
@@ -27,7 +28,9 @@ class Stream:
     def shapes(self, random: np.random.Generator) -> list[tuple[int, int]]:
         shapes = [(-1, -1)]
         while len(shapes) <= self.requests:
-            batch, length = (int(random.integers(low, high + 1)) for low, high in (self.batches, self.lengths))
+            batch, length = (
+                int(random.integers(low, high + 1)) for low, high in (self.batches, self.lengths)
+            )
             if (batch, length) != shapes[-1]:
                 shapes.append((batch, length))
         return shapes[1:]

@@ -19,7 +19,9 @@ def relative_error(got: Any, want: Any) -> float:
     return float(np.linalg.norm(np.asarray(got, np.float64) - want) / np.linalg.norm(want))
 
 
-def time_in_turns(runners: Mapping[str, Runner], feeds: Sequence[Feed], rounds: int) -> dict[str, list[float]]:
+def time_in_turns(
+    runners: Mapping[str, Runner], feeds: Sequence[Feed], rounds: int
+) -> dict[str, list[float]]:
     """Each runner's seconds per request, in each round. A first round warms them up and is dropped."""
     seconds: dict[str, list[float]] = {name: [] for name in runners}
     for turn in range(rounds + 1):

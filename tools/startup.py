@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
 import pliant
 import zoo
 
@@ -56,7 +57,12 @@ def seconds_for(prepare: Callable[[str, Path], Work], source: object) -> float:
     with tempfile.TemporaryDirectory() as folder:
         # Only the models that were downloaded stay cached.
         hub = os.environ.get("HF_HOME", str(zoo.CACHE.parent / "huggingface"))
-        empty = {"XDG_CACHE_HOME": folder, "TORCHINDUCTOR_CACHE_DIR": folder, "TMPDIR": folder, "HF_HOME": hub}
+        empty = {
+            "XDG_CACHE_HOME": folder,
+            "TORCHINDUCTOR_CACHE_DIR": folder,
+            "TMPDIR": folder,
+            "HF_HOME": hub,
+        }
         command = [sys.executable, __file__, prepare.__name__, str(source), folder]
         done = subprocess.run(command, env=os.environ | empty, capture_output=True, text=True)
         if done.returncode:
@@ -83,7 +89,9 @@ def time_loads() -> None:
     with tempfile.TemporaryDirectory() as folder:
         compiled = Path(folder) / "model.pliant"
         pliant.compile(source).save(compiled)
-        pairs = [(seconds_for(pliant_load, compiled), seconds_for(onnx_runtime_load, source)) for _ in range(7)]
+        pairs = [
+            (seconds_for(pliant_load, compiled), seconds_for(onnx_runtime_load, source)) for _ in range(7)
+        ]
     ours, theirs = (1e3 * statistics.median(times) for times in zip(*pairs, strict=True))
     print(f"load MiniLM and answer a query: Pliant {ours:.1f} ms, ORT {theirs:.1f} ms, {theirs / ours:.1f}x")
 

@@ -14,7 +14,7 @@ extern "C" {
 // Start from PLIANT_COMPILE_OPTIONS_INIT. A null field has its default, and a list ends with a null.
 typedef struct {
     size_t struct_size;
-    const char *target;         // "cpu", the default
+    const char *target;         // "cpu", the default, or "cuda"
     const char *const *cpus;    // one variant of the code for each; by default, this machine's
     const char *const *dims;    // ranges of dimensions: "batch=1..64", "seq=..512", "width=8"
     const char *const *outputs; // the tensors to return, in place of the model's own outputs

@@ -5,7 +5,7 @@
 
 #include "target/toolchain.h"
 
-static const Target *const TARGETS[] = {&CPU_TARGET};
+static const Target *const TARGETS[] = {&CPU_TARGET, &CUDA_TARGET};
 
 // The position of `word` among the choices, or 0 if it is null.
 static int choose(Graph *g, const char *option, const char *word, int count, const char *const *choices) {

@@ -21,6 +21,21 @@ void prepare_nest(Kernel *k, Axes *axes, Scalars scalars) {
     merge_axes(k->g, axes, scalars);
 }
 
+void store_sort_key(Kernel *k, const Scalar *place, const Value *sort) {
+    call(k, place, formatted(k, "order_%s", TYPES[sort->body->type].c_name), (Argument){sort->body});
+    if (sort->descending) store(k, place, scalar_unary(k->g, FN_NOT, place));
+}
+
+const Scalar *scatter_place(Graph *g, Value *scatter) {
+    return scalar_build(g, (Scalar){SCALAR_LOAD, .count = scatter->shape.rank,
+                                    .args = scatter->extra.items + 1, .source = scatter});
+}
+
+const Scalar *scatter_update(Graph *g, Value *scatter) {
+    return scatter->combine ? scalar_binary(g, scatter->combine, scatter_place(g, scatter), scatter->body)
+                            : scatter->body;
+}
+
 void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each) {
     Graph *g = k->g;
     Arith *a = g->arith;

@@ -15,6 +15,12 @@ Value *stored_along(Graph *g, const Scalar *x, const Axes *axes);
 // Flattens the scalars for loops over `axes`, of which there are then as few as can be.
 void prepare_nest(Kernel *k, Axes *axes, Scalars scalars);
 
+// Stores the u64 whose ascending order is the sort's order of the element at (i0, i1, ...).
+void store_sort_key(Kernel *k, const Scalar *place, const Value *sort);
+// The element that a scatter's update at (i0, i1, ...) goes to, and what that element then becomes.
+const Scalar *scatter_place(Graph *g, Value *scatter);
+const Scalar *scatter_update(Graph *g, Value *scatter);
+
 // Stores `value` at each position of `axes`, inside a task.
 typedef void StoreEach(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 // One task for each row of the group, which runs its stages in turn.

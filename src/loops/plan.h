@@ -32,6 +32,7 @@ struct Plan {
     Schedule *schedule;
     Vec(Step) steps;
     Map storage; // of each tensor that is computed or used so far. A reshape shares its source's
+    Map derived; // what schedules have worked out from a tensor, and can use again
     Vec(Storage *) weights, temporaries;
     int64_t weight_bytes;
     Exprs slot_bytes; // the most that each slot of the workspace holds

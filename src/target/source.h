@@ -12,7 +12,7 @@ typedef struct {
     void (*vector_loop)(Printer *p, const Statement *loop);
     // A reduction outside such a loop, which can have the lanes to itself.
     const char *(*reduction)(Printer *p, const Scalar *x);
-    // What goes before a store outside such a loop, where all the lanes have the same value.
+    // The condition under which a store outside such a loop is made, if every lane gets there.
     const char *one_lane;
 } Dialect;
 

@@ -2,12 +2,13 @@
 #include "target/source.h"
 
 static void print_store(Printer *p, const Statement *s) {
+    const char *only =
+        p->dialect->one_lane && !p->in_lanes ? formatted(p, "if (%s) ", p->dialect->one_lane) : "";
     begin_scalars(p, s->values);
     const char **values = allocate(p, const char *, s->values.count);
     for (int k = 0; k < s->values.count; k++) values[k] = print_scalar(p, s->values.items[k]);
     for (int k = 0; k < s->places.count; k++)
-        line(p, "%s%s = %s;", p->in_lanes ? "" : p->dialect->one_lane, print_place(p, s->places.items[k]),
-             values[k]);
+        line(p, "%s%s = %s;", only, print_place(p, s->places.items[k]), values[k]);
 }
 
 static void print_call_statement(Printer *p, const Statement *s) {

@@ -13,4 +13,4 @@ typedef struct {
     void (*build)(Host *host, const pliant_compile_options *options, Package *package);
 } Target;
 
-extern const Target CPU_TARGET;
+extern const Target CPU_TARGET, CUDA_TARGET;

@@ -233,4 +233,4 @@ static const char *print_reduction(Printer *p, const Scalar *x) {
     return formatted(p, "fold_%s_vf32(%s)", FUNCTION_INFO[x->function].name, total);
 }
 
-const Dialect CPU_DIALECT = {print_vector_loop, print_reduction, ""};
+const Dialect CPU_DIALECT = {print_vector_loop, print_reduction};

@@ -38,9 +38,7 @@ void schedule_sort(Kernel *k, Value *sort) {
     Buffer *spare = kernel_scratch(k, "spare", TYPE_U64, expr_scale(a, length, 3));
     let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), expr_scale(a, length, SORT_WORK)));
 
-    const Scalar *key = element(k, keys, begin_loop(k, g->axes[last], zero, length));
-    call(k, key, formatted(k, "order_%s", TYPES[sort->body->type].c_name), (Argument){sort->body});
-    if (sort->descending) store(k, key, scalar_unary(g, FN_NOT, key));
+    store_sort_key(k, element(k, keys, begin_loop(k, g->axes[last], zero, length)), sort);
     end(k);
     call(k, NULL, "sort_positions", address_argument(k, keys, zero), number_argument(k, length),
          number_argument(k, sort->shape.at[last]), address_argument(k, spare, zero),
@@ -69,16 +67,13 @@ void schedule_scatter(Kernel *k, Value *scatter) {
         axes_append(g, role, variable, axes.extents.at[axis]);
     }
     kernel_result(k, scatter);
-    const Scalar *place = scalar_build(g, (Scalar){SCALAR_LOAD, .count = scatter->shape.rank,
-                                                   .args = scatter->extra.items + 1, .source = scatter});
     const Expr *updates = expr_mul(a, shape_count(g, &ordered.extents), shape_count(g, &lanes.extents));
     let_axes(k, &parallel,
              begin_tasks(k, shape_count(g, &parallel.extents), expr_scale(a, updates, SERIAL_WORK)));
     for (int axis = 0; axis < ordered.variables.rank; axis++)
         begin_loop(k, ordered.variables.at[axis], expr_int(a, 0), ordered.extents.at[axis]);
     if (!scalar_is(active, 1)) begin_if(k, active);
-    store_each(k, lanes, place,
-               scatter->combine ? scalar_binary(g, scatter->combine, place, scatter->body) : scatter->body);
+    store_each(k, lanes, scatter_place(g, scatter), scatter_update(g, scatter));
 }
 
 void schedule_check(Kernel *k, Value *check, Value *report) {

@@ -1,0 +1,140 @@
+// Elementwise work, reductions, groups of rows and checks.
+#include "ir/transform.h"
+#include "loops/strides.h"
+#include "target/cuda/schedules.h"
+
+enum {
+    WARP = 32,
+    ELEMENTS_PER_THREAD = 4,
+    MAX_SHARED_BYTES = 40 << 10,
+    CHECKS_PER_BLOCK = 4 * BLOCK_THREADS
+};
+
+Kernel *device_kernel(Graph *g, const char *name, const Expr *condition) {
+    Kernel *k = kernel_new(g, name);
+    k->threads = BLOCK_THREADS;
+    k->condition = condition;
+    return k;
+}
+
+void begin_blocks(Kernel *k, const Axes *axes) {
+    let_axes(k, axes, begin_tasks(k, shape_count(k->g, &axes->extents), expr_int(k->g->arith, 1)));
+}
+
+void begin_threads(Kernel *k, const Axes *axes) {
+    Arith *a = k->g->arith;
+    const Expr *count = shape_count(k->g, &axes->extents), *threads = expr_int(a, k->threads);
+    const Expr *first = expr_mul(a, begin_tasks(k, expr_ceil_div(a, count, threads), threads), threads);
+    let_axes(k, axes,
+             begin_vector_loop(k, kernel_variable(k, "position"), first,
+                               expr_min(a, expr_add(a, first, threads), count)));
+}
+
+static int threads_for(Arith *a, const Expr *elements) {
+    int threads = WARP;
+    while (threads < BLOCK_THREADS && (int64_t)threads * ELEMENTS_PER_THREAD < expr_bounds(a, elements).high)
+        threads *= 2;
+    return threads;
+}
+
+// Neighbouring threads should read neighbouring elements, whether those belong to one sum or to several.
+static bool reduces_together(Graph *g, const Scalar *value, const Axes *axes) {
+    const Scalar *reduction = scalar_reduction(value);
+    if (!reduction) return false;
+    int last = reduction->extents->rank - 1, rank = axes->variables.rank;
+    if (expr_bounds(g->arith, reduction->extents->at[last]).high < WARP) return false;
+    const Scalar *term = reduction->args[0];
+    return !rank || contiguous_loads(g, term, bound_axes(g, reduction)[last]) >
+                        contiguous_loads(g, term, axes->variables.at[rank - 1]);
+}
+
+void add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value) {
+    Graph *g = plan->g;
+    Kernel *k = device_kernel(g, name, NULL);
+    const Scalar *scalars[] = {kernel_result(k, tensor), value};
+    prepare_nest(k, &axes, (Scalars){scalars, 2});
+    if (reduces_together(g, scalars[1], &axes)) {
+        const Shape *extents = scalar_reduction(scalars[1])->extents;
+        k->threads = threads_for(g->arith, extents->at[extents->rank - 1]);
+        begin_blocks(k, &axes);
+    } else {
+        begin_threads(k, &axes);
+    }
+    store(k, scalars[0], scalars[1]);
+    plan_add(plan, k);
+}
+
+static void store_stage(Kernel *k, Axes axes, const Scalar *place, const Scalar *value) {
+    const Scalar *scalars[] = {place, value};
+    prepare_nest(k, &axes, (Scalars){scalars, 2});
+    bool spread = axes.variables.rank;
+    if (spread)
+        let_axes(k, &axes,
+                 begin_vector_loop(k, kernel_variable(k, "position"), expr_int(k->g->arith, 0),
+                                   shape_count(k->g, &axes.extents)));
+    store(k, scalars[0], scalars[1]);
+    if (spread) end(k);
+    emit_call(k, NULL, "barrier", 0, NULL);
+}
+
+// Intermediate rows go to shared memory if they are known to fit, and otherwise stay ordinary tensors.
+void add_rows(Plan *plan, const char *name, const Group *group) {
+    Graph *g = plan->g;
+    Kernel *k = device_kernel(g, name, NULL);
+    int64_t room = MAX_SHARED_BYTES;
+    k->threads = WARP;
+    each (entry, group->stages) {
+        Value *stage = *entry;
+        Shape row = {0};
+        for (int axis = group->shared_axes; axis < stage->shape.rank; axis++)
+            shape_append(g, &row, stage->shape.at[axis]);
+        int64_t count = shape_static_count(&row);
+        if (map_get(&group->local, stage) && count > 0 && count <= room / TYPES[stage->type].bytes) {
+            kernel_keep_local(k, stage, group->shared_axes);
+            room -= count * TYPES[stage->type].bytes;
+        }
+        const Scalar *reduction = scalar_reduction(stage->body);
+        int threads = threads_for(g->arith, shape_count(g, reduction ? reduction->extents : &row));
+        if (threads > k->threads) k->threads = threads;
+    }
+    schedule_rows(k, group, store_stage);
+    plan_add(plan, k);
+}
+
+// Each block finds the first failure in its stretch of the domain, and has a record of the report for it.
+void add_check(Plan *plan, Value *check, Value *report) {
+    Graph *g = plan->g;
+    Arith *a = g->arith;
+    Kernel *k = device_kernel(g, "check", NULL);
+    Axes axes = domain_axes(g, check);
+    kernel_result(k, report);
+    Buffer *records = kernel_parameter(k, report);
+    const Expr *count = shape_count(g, &axes.extents), *one = expr_int(a, 1);
+    const Expr *blocks =
+        expr_min(a, expr_ceil_div(a, count, expr_int(a, CHECKS_PER_BLOCK)), expr_int(a, REPORT_RECORDS));
+    const Expr *block = begin_tasks(k, blocks, one),
+               *length = expr_ceil_div(a, count, expr_max(a, blocks, one));
+
+    const Expr *first = expr_mul(a, block, length), *past = expr_offset(a, count, 1),
+               *position = kernel_variable(k, "position");
+    Buffer *least = kernel_scratch(k, "first_failure", TYPE_I64, one);
+    const Scalar *found = element(k, least, expr_int(a, 0));
+    store(k, found, scalar_index(g, count));
+    emit_call(k, NULL, "barrier", 0, NULL);
+    let_axes(k, &axes, begin_vector_loop(k, position, first, expr_min(a, expr_add(a, first, length), count)));
+    begin_if(k, scalar_unary(g, FN_NOT, check->body));
+    call(k, NULL, "lower_to", (Argument){found, true}, number_argument(k, position));
+    end(k);
+    end(k);
+    emit_call(k, NULL, "barrier", 0, NULL);
+
+    const Expr *failure = let_loaded(k, "failure", found, past),
+               *record = expr_scale(a, block, 1 + check->extra.count);
+    emit_call(k, NULL, "barrier", 0, NULL);
+    begin_if(k, scalar_condition(g, expr_lt(a, failure, count)));
+    let_axes(k, &axes, failure);
+    store(k, element(k, records, record), scalar_index(g, one));
+    for (int at = 0; at < check->extra.count; at++)
+        store(k, element(k, records, expr_offset(a, record, at + 1)), check->extra.items[at]);
+    plan_add(plan, k);
+}
