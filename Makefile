@@ -48,8 +48,10 @@ test: lint test-c
 test-full: test
 	$(PYTEST) -m full
 
+# BENCH chooses streams and peers; try BENCH=--help.
 bench: test-build
-	PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench.py
+	tools/setup.sh $(VENV) bench
+	PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench.py $(BENCH)
 
 clean:
 	rm -rf $(BUILD)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage: tools/setup.sh VENV demo|test
+# usage: tools/setup.sh VENV demo|test|bench
 # Installs the system packages that are missing, on Debian or Ubuntu, and one of pyproject.toml's groups of
 # Python packages into the virtual environment VENV.
 set -eu

@@ -101,16 +101,20 @@ EXPORTED: dict[str, Callable[[Path], None]] = {
 }
 
 
+def cached(name: str, write: Callable[[Path], None]) -> Path:
+    path = CACHE / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}{path.suffix}")
+        write(partial)
+        partial.rename(path)
+    return path
+
+
 def onnx_file(name: str) -> Path:
     if name == "minilm":
         return Path(hf_hub_download(MINILM, "onnx/model.onnx"))
-    path = CACHE / f"{name}.onnx"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.onnx")
-        EXPORTED[name](partial)
-        partial.rename(path)
-    return path
+    return cached(f"{name}.onnx", EXPORTED[name])
 
 
 def request(

@@ -1,0 +1,106 @@
+"""Streams of requests whose shapes change on every call."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from measures import Feed
+from workloads import WORKLOADS, Random, Workload
+
+Draw = Callable[[Workload, Random], Feed]
+
+
+@dataclass
+class Stream:
+    model: str
+    length: int
+    draw: Draw
+
+    @property
+    def workload(self) -> Workload:
+        return WORKLOADS[self.model]
+
+    def requests(self) -> list[Feed]:
+        random = np.random.default_rng(0)
+        feeds = [self.draw(self.workload, random)]
+        while len(feeds) < self.length:
+            feed = self.draw(self.workload, random)
+            if shapes_of(feed) != shapes_of(feeds[-1]):
+                feeds.append(feed)
+        return feeds
+
+
+def shapes_of(feed: Feed) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape for array in feed.values())
+
+
+def uniform(**ranges: tuple[int, int]) -> Draw:
+    """Each size lies in its inclusive range. The batch is 1 unless it has one."""
+    return lambda workload, random: workload.request(
+        random,
+        {"batch": 1} | {name: int(random.integers(low, high + 1)) for name, (low, high) in ranges.items()},
+    )
+
+
+def padded_texts(workload: Workload, random: Random) -> Feed:
+    lengths = random.lognormal(np.log(32), 0.6, (32, 1)).round().clip(1, 512)
+    longest = int(lengths.max())
+    mask = (np.arange(longest) < lengths).astype(np.int64)
+    return workload.request(random, {"batch": 32, "seq": longest}) | {"attention_mask": mask}
+
+
+def random_graph(workload: Workload, random: Random) -> Feed:
+    nodes = int(random.integers(2000, 20001))
+    return workload.request(random, {"nodes": nodes, "edges": 12 * nodes})
+
+
+def by_model(*streams: Stream) -> dict[str, Stream]:
+    return {stream.model: stream for stream in streams}
+
+
+PRODUCTS = uniform(m=(33, 700), k=(33, 700), n=(33, 700))
+SMALL_PRODUCTS = uniform(m=(33, 300), k=(33, 300), n=(33, 300))
+MATRICES = uniform(m=(100, 1500), n=(100, 1500))
+ON_MATRICES = ["matrix-vector", "vector-matrix", "sum-rows", "sum-columns", "argmax", "softmax", "transpose"]
+
+SECTIONS: Mapping[str, Mapping[str, Stream]] = {
+    "main": {
+        "embed-query": Stream("embedder", 100, uniform(seq=(4, 32))),
+        "embed-batch": Stream("embedder", 3, padded_texts),
+        "embed-text": Stream("embedder", 8, uniform(seq=(300, 512))),
+    }
+    | by_model(
+        Stream("resnet18", 8, uniform(batch=(1, 4))),
+        Stream("vit-s", 4, uniform(batch=(1, 2))),
+        Stream("smollm2", 12, uniform(past=(0, 256))),
+        Stream("graph", 8, random_graph),
+        Stream("experts", 200, uniform(tokens=(1, 64))),
+    ),
+    "published": {
+        "minilm-query": Stream("minilm", 100, uniform(seq=(4, 32))),
+        "minilm-text": Stream("minilm", 8, uniform(seq=(300, 512))),
+    }
+    | by_model(
+        Stream("distilgpt2", 6, uniform(batch=(1, 2), seq=(4, 128))),
+        Stream("vit-b", 2, uniform(batch=(1, 2))),
+    ),
+    "width": by_model(
+        Stream("mobilenet-v2", 12, uniform(batch=(1, 4))),
+        Stream("efficientnet-b0", 8, uniform(batch=(1, 4))),
+        Stream("convnext-t", 4, uniform(batch=(1, 2))),
+        Stream("resnet50", 4, uniform(batch=(1, 2))),
+        Stream("t5-small", 8, uniform(seq=(8, 128), decoded=(2, 32))),
+        Stream("whisper-encoder", 2, uniform(batch=(1, 2))),
+        Stream("lstm", 16, uniform(batch=(1, 8))),
+        Stream("tiny-mlp", 2000, uniform(batch=(1, 4))),
+    ),
+    "ops": by_model(
+        *(Stream(name, 40, PRODUCTS) for name in ("matmul", "matmul-transposed")),
+        *(Stream(name, 20, SMALL_PRODUCTS) for name in ("matmul-f64", "matmul-i64")),
+        *(Stream(name, 40, MATRICES) for name in ON_MATRICES),
+        Stream("max-middle", 40, uniform(k=(2, 40), m=(10, 300), n=(10, 300))),
+        *(Stream(name, 10, MATRICES) for name in ("sort", "top-k", "cumsum-rows", "cumsum-columns")),
+    ),
+}
+STREAMS = {name: stream for section in SECTIONS.values() for name, stream in section.items()}
