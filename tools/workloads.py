@@ -81,9 +81,11 @@ class Workload:
         return self.published() if self.published else zoo.cached(f"bench/{self.name}.onnx", self.export)
 
     def export(self, path: Path) -> None:
-        torch.onnx.export(
-            self.program(), f=path, input_names=list(self.inputs), external_data=False, verbose=False
-        )
+        exported = torch.onnx.export(self.program(), input_names=list(self.inputs), verbose=False)
+        ports = zip(exported.model.graph.inputs, self.inputs.values(), strict=True)
+        sizes = [pair for value, port in ports for pair in zip(value.shape, port.shape, strict=True)]
+        exported.rename_axes({size: name for size, name in sizes if isinstance(name, str)})
+        exported.save(path, external_data=False)
 
 
 class Call(nn.Module):
@@ -119,7 +121,7 @@ def pass_messages(layers: nn.ModuleList, x: Tensor, source: Tensor, target: Tens
 
 
 class Experts(nn.Module):
-    """Each token goes to two of eight gated experts, so an expert's rows depend on data and are often none."""
+    """Each token goes to two of eight gated experts, so an expert's rows depend on data and may be none."""
 
     def __init__(self, width: int = 256, inner: int = 512, count: int = 8) -> None:
         super().__init__()
