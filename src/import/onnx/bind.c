@@ -2,43 +2,6 @@
 #include <string.h>
 
 #include "import/onnx/importer.h"
-#include "ir/text_form.h"
-
-typedef struct {
-    const char *name, *fallback;
-    bool is_attribute, is_optional, takes_rest;
-} Parameter;
-typedef Vec(Parameter) Parameters;
-
-static Parameters parse_signature(Graph *g, const char *signature) {
-    Parameters parameters = {0};
-    const char *attributes = signature + strcspn(signature, ";");
-    for (const char *word = signature; *(word += strspn(word, "; "));) {
-        int length = (int)strcspn(word, "; "), name_length = (int)strcspn(word, "?.=; ");
-        char mark = word[name_length];
-        Parameter parameter = {formatted(g, "%.*s", name_length, word), NULL, word > attributes, mark == '?',
-                               mark == '.'};
-        if (mark == '=')
-            parameter.fallback = formatted(g, "%.*s", length - name_length - 1, word + name_length + 1);
-        push(g, &parameters, parameter);
-        word += length;
-    }
-    return parameters;
-}
-
-// A default is a word, an integer, or a number with a point, which is an f32 like any float attribute.
-static Argument default_argument(Graph *g, const Parameter *parameter) {
-    Argument argument = {parameter->name, true};
-    if (!strchr("-0123456789", *parameter->fallback)) {
-        argument.text = parameter->fallback;
-    } else if (!strchr(parameter->fallback, '.')) {
-        argument.value = op_size(g, expr_parse(g->arith, parameter->fallback));
-    } else {
-        argument.value =
-            op_full(g, (Shape){0}, scalar_cast(g, TYPE_F32, scalar_formula(g, parameter->fallback, 0, NULL)));
-    }
-    return argument;
-}
 
 static void bind_input(Call *c, const Parameter *parameter, int position) {
     const char *name = position < c->node->inputs.count ? c->node->inputs.items[position] : "";
@@ -59,7 +22,7 @@ static void bind_attribute(Call *c, const Parameter *parameter) {
         return;
     }
     if (parameter->fallback)
-        push(c, &c->arguments, default_argument(c->g, parameter));
+        push(c, &c->arguments, default_argument(c->g, parameter, TYPE_F32));
     else
         require(c, parameter->is_optional, "the attribute '%s' is missing", parameter->name);
 }
@@ -85,4 +48,12 @@ Call bind_node(Scope *scope, const OnnxNode *node, const Operator *op) {
                 attribute->name);
     }
     return c;
+}
+
+bool wants_output(const Call *c, int position) {
+    return position < c->node->outputs.count && *c->node->outputs.items[position];
+}
+
+void set_output(Call *c, int position, Value *value) {
+    if (wants_output(c, position)) c->outputs[position] = value;
 }

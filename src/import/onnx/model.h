@@ -1,11 +1,10 @@
 // An ONNX file, as it is written. Strings are never NULL, and an omitted input or output is named "".
 #pragma once
 
-#include "base/containers.h"
 #include "base/file.h"
+#include "import/call.h"
 
 typedef Vec(const char *) Names;
-typedef Vec(int64_t) Integers;
 
 typedef struct {
     const char *name;
@@ -32,10 +31,10 @@ typedef struct {
     const char *name;
     const OnnxTensor *tensor;
     const char *text;
-    struct OnnxGraph *graph;
+    struct Subgraph *graph;
 } OnnxAttribute;
 
-typedef struct {
+typedef struct Node {
     const char *name, *op, *domain; // the standard domain is ""
     Names inputs, outputs;
     Vec(OnnxAttribute) attributes;
@@ -53,7 +52,7 @@ typedef struct {
     Vec(OnnxSize) sizes;
 } OnnxInput;
 
-typedef struct OnnxGraph {
+typedef struct Subgraph {
     Vec(OnnxNode) nodes;
     Vec(OnnxTensor) initializers;
     Vec(OnnxInput) inputs;

@@ -21,17 +21,16 @@ static const Operator *find_operator(const OnnxNode *node, int64_t opset) {
     return found;
 }
 
-static void list_unsupported(Importer *importer, const OnnxGraph *graph, Map *listed, Text *list) {
+static void list_unsupported(Importer *importer, const OnnxGraph *graph, NameList *list) {
     each (scheduled, graph->schedule) {
         const OnnxNode *node = *scheduled;
         each (attribute, node->attributes)
-            if (attribute->graph) list_unsupported(importer, attribute->graph, listed, list);
+            if (attribute->graph) list_unsupported(importer, attribute->graph, list);
         if (find_operator(node, importer->opset)) continue;
         const char *name = formatted(importer, "%s%s%s", node->domain, *node->domain ? "." : "", node->op);
-        if (map_get_named(listed, name)) continue;
-        map_put_named(importer->job, listed, name, name);
-        text_printf(list, "%s%s", list->length ? ", " : "", name);
-        if (find_operator(node, NEWEST_OPSET)) text_printf(list, " at opset %" PRId64, importer->opset);
+        if (find_operator(node, NEWEST_OPSET))
+            name = formatted(importer, "%s at opset %" PRId64, name, importer->opset);
+        list_once(list, name);
     }
 }
 
@@ -39,9 +38,9 @@ static void require_supported(Importer *importer, const OnnxGraph *graph) {
     require(importer, importer->opset <= NEWEST_OPSET,
             "the model has opset %" PRId64 ", and the newest that Pliant knows is %d: export it for that one",
             importer->opset, NEWEST_OPSET);
-    Text list = text_new(importer->job);
-    list_unsupported(importer, graph, &(Map){0}, &list);
-    require(importer, !list.length, "the model needs ops that are not supported: %s", text_string(&list));
+    NameList list = {text_new(importer->job)};
+    list_unsupported(importer, graph, &list);
+    require(importer, !list.text.length, "the model needs ops that are not supported: %s", list.text.bytes);
 }
 
 static Scope scope_new(Importer *importer, Scope *outer, const OnnxGraph *graph) {

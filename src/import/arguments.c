@@ -1,7 +1,7 @@
 // Reads a bound node's arguments as tensors, sizes, constants and words.
 #include <string.h>
 
-#include "import/onnx/importer.h"
+#include "import/call.h"
 
 // No op has more numbers than this in an argument that gives sizes; the longest are the parts of a split.
 enum { MAX_LIST = 1 << 16 };
@@ -37,6 +37,8 @@ int choice(Call *c, const char *name, const char *choices) {
 }
 
 Exprs size_list(Call *c, const char *name) {
+    const Argument *argument = find_argument(c, name);
+    if (argument && argument->sizes) return *argument->sizes;
     Value *x = tensor(c, name);
     int64_t count = shape_static_count(&x->shape);
     require(c, type_is_integer(x->type) || x->type == TYPE_BOOL, "'%s' must hold integers, not %s", name,
@@ -111,12 +113,4 @@ AxisSet constant_axis_set(Call *c, const char *name, int rank) {
     AxisSet set = 0;
     each (axis, axes) set |= one_axis((int)*axis);
     return set;
-}
-
-bool wants_output(const Call *c, int position) {
-    return position < c->node->outputs.count && *c->node->outputs.items[position];
-}
-
-void set_output(Call *c, int position, Value *value) {
-    if (wants_output(c, position)) c->outputs[position] = value;
 }
