@@ -21,7 +21,7 @@ static const char *directory_of(Job *job, const char *path) {
 
 static void import_model(Graph *g, const Request *request, const char *const *outputs) {
     Bytes model = request->path ? file_map(g->job, request->path) : request->model;
-    if (is_text_form(model)) {
+    if (is_text_form(model) && !onnx_identify(model)) {
         require(g, !outputs, "a graph in text form names its own outputs; edit its output lines");
         graph_parse(g, model);
     } else {

@@ -1,7 +1,7 @@
 // Files that people give in place of an ONNX model, told by their first bytes.
 #include <string.h>
 
-#include "import/onnx/model.h"
+#include "import/onnx/onnx.h"
 
 #define EXPORT "which holds weights but no graph; export the model to ONNX first"
 #define WEB_PAGE "an HTML page; download the file itself, not the page that shows it"

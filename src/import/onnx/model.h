@@ -68,7 +68,5 @@ typedef struct {
 } OnnxModel;
 
 OnnxModel onnx_read(Job *job, Bytes file);
-// What a file that people mistake for a model is, and what to do about it; NULL if it is none of those.
-const char *onnx_identify(Bytes file);
 // Schedules a graph and those inside it.
 void onnx_schedule(Job *job, OnnxGraph *graph);

@@ -8,3 +8,5 @@
 // `directory` is where external data lies, and NULL for a model that is not in a file.
 // `outputs` names the tensors to return and ends with NULL; if it is NULL, the model's own are returned.
 void import_onnx(Graph *g, Bytes model, const char *directory, const char *const *outputs);
+// What a file that people mistake for a model is, and what to do about it; NULL if it is none of those.
+const char *onnx_identify(Bytes file);

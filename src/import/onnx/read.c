@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "import/onnx/model.h"
+#include "import/onnx/onnx.h"
 #include "onnx.pb.h"
 
 enum { MAX_NESTING = 32, ONNX_FLOAT = 1, ONNX_INT64 = 7 };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "import/onnx/importer.h"
+#include "import/onnx/onnx.h"
 
 // By ONNX's number. A name stands for a type that is not supported.
 static const struct {
