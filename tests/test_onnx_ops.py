@@ -123,6 +123,7 @@ CASES = """
 18 | float[4,2] x, float[b] z | n = Size(z)  i = Range(@0, n, @1)  y = Gather(x, i)
 18 | float[a,4] x, int64[a,b] i | y = GatherElements<axis = 1>(x, i)
 18 | float[4,5,a] x, int64[b,2] i, int64[4,c,1] j | y = GatherND(x, i)  y2 = GatherND<batch_dims = 1>(x, j)
+18 | float[1,4] x, int64[1,b] i, float[1,b] u | y = ScatterElements<axis = 1>(x, i, u)
 9  | float[a,4] x, int64[a,b] i, float[a,b] u | j = Abs(i)  y = Scatter<axis = 1>(x, j, u)
 18 | float[4,a] x, int64[b,a] i, float[b,a] u | y = ScatterElements(x, i, u)  y2 = ScatterElements<reduction = "add">(x, i, u)  y3 = ScatterElements<reduction = "max">(x, i, u)
 18 | float[4,5,a] x, int64[b,2] i, float[b,a] u | y = ScatterND<reduction = "mul">(x, i, u)  y2 = ScatterND<reduction = "min">(x, i, u)

@@ -80,16 +80,25 @@ const Scalar *kernel_flatten(Kernel *k, const Scalar *x) {
     return scalar_simplify(k->g, scalar_rewrite(k->g, x, flatten_load, k));
 }
 
+Shape loop_position(Graph *g, const Shape *shape) {
+    Shape position = axes_of(g, shape->rank);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (expr_is(shape->at[axis], 1)) position.at[axis] = expr_int(g->arith, 0);
+    return position;
+}
+
+const Scalar *stored_element(Graph *g, Value *tensor) {
+    Shape position = loop_position(g, &tensor->shape);
+    const Scalar *indices[MAX_RANK];
+    for (int axis = 0; axis < position.rank; axis++) indices[axis] = scalar_index(g, position.at[axis]);
+    return scalar_build(g, (Scalar){SCALAR_LOAD, .count = position.rank, .args = indices, .source = tensor});
+}
+
 const Scalar *kernel_result(Kernel *k, Value *tensor) {
     Graph *g = k->g;
     if (!map_get(&k->buffers_by_value, tensor))
         add_buffer(k, tensor->type, (Buffer){.name = next_name(k, "out"), tensor, .written = true});
-    const Scalar *position[MAX_RANK];
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        position[axis] =
-            scalar_index(g, expr_is(tensor->shape.at[axis], 1) ? expr_int(g->arith, 0) : g->axes[axis]);
-    return scalar_build(
-        g, (Scalar){SCALAR_LOAD, .count = tensor->shape.rank, .args = position, .source = tensor});
+    return stored_element(g, tensor);
 }
 
 void assume_statement(Graph *g, const Statement *statement) {

@@ -74,6 +74,10 @@ Buffer *kernel_parameter(Kernel *k, Value *tensor);
 void kernel_keep_local(Kernel *k, Value *tensor, int dropped_axes);
 Buffer *kernel_scratch(Kernel *k, const char *name, Type type, const Expr *count);
 const Scalar *element(Kernel *k, Buffer *buffer, const Expr *offset);
+// The position (i0, i1, ...), with 0 along each axis of size 1, which gets no loop.
+Shape loop_position(Graph *g, const Shape *shape);
+// A load of `tensor` there, from its own memory even if it is a view.
+const Scalar *stored_element(Graph *g, Value *tensor);
 // The element of `tensor` at (i0, i1, ...), as a place to store to.
 const Scalar *kernel_result(Kernel *k, Value *tensor);
 // x with each load of a tensor made a load of its buffer, simplified under the facts.

@@ -104,13 +104,8 @@ static void add_output(Plan *plan, int index, int last_effect) {
     Value *value = g->outputs.items[index].value;
     Storage *storage = storage_to_read(plan, value);
     if (storage->region != IN_SLOT || (storage->tensor != value && storage->first_step <= last_effect)) {
-        const Scalar *position[MAX_RANK];
-        for (int axis = 0; axis < value->shape.rank; axis++) // an axis of size 1 gets no loop
-            position[axis] =
-                scalar_index(g, expr_is(value->shape.at[axis], 1) ? expr_int(g->arith, 0) : g->axes[axis]);
         Value *copy = keep(g, Value, {OP_COMPUTE, value->type, value->shape, value->shape, .stored = true});
-        copy->body = scalar_build(
-            g, (Scalar){SCALAR_LOAD, .count = value->shape.rank, .args = position, .source = value});
+        copy->body = stored_element(g, value);
         value = copy;
         storage = storage_to_read(plan, copy);
     }

@@ -23,7 +23,7 @@ static void copy_base(Plan *plan, Value *scatter) {
     Graph *g = plan->g;
     Kernel *k = kernel_new(g, "copy");
     schedule_map(k, domain_axes(g, scatter->base), kernel_result(k, scatter),
-                 load(g, scatter->base, axes_of(g, scatter->shape.rank)));
+                 load(g, scatter->base, loop_position(g, &scatter->shape)));
     plan_add(plan, k);
 }
 

@@ -67,7 +67,7 @@ static const Scalar *update_at(const Scatter *s, const Expr *update) {
 }
 
 static const Scalar *base_element(const Scatter *s) {
-    return load(s->g, s->scatter->base, axes_of(s->g, s->scatter->shape.rank));
+    return load(s->g, s->scatter->base, loop_position(s->g, &s->scatter->shape));
 }
 
 static void store_directly(const Scatter *s) {
