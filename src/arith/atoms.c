@@ -6,8 +6,9 @@
 static Division split_multiples(Arith *a, const Expr *x, int64_t divisor) {
     Sum whole = sum_begin(a);
     whole.constant = wide_div(x->constant, divisor);
-    each_term(term, x) if (term->coefficient % divisor == 0)
-        sum_add_term(&whole, (Term){term->coefficient / divisor, term->degree, term->factors});
+    each_term (term, x)
+        if (term->coefficient % divisor == 0)
+            sum_add_term(&whole, (Term){term->coefficient / divisor, term->degree, term->factors});
     const Expr *quotient = sum_end(&whole);
     Sum rest = sum_begin(a);
     sum_add(&rest, x, 1);

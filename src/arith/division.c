@@ -74,14 +74,12 @@ static bool try_factor(Arith *a, const Expr *x, const Expr *y, const Expr *facto
 // The factors worth trying are those that y shares with the stride of some atom in x.
 static bool find_common_factor(Arith *a, const Expr *x, const Expr *y, CommonFactor *found) {
     Term content = expr_content(a, y);
-    bool is_sum = y->count + (y->constant != 0) > 1;
-    each_term(term, x) {
+    each_term (term, x) {
         if (try_factor(a, x, y, expr_term(a, term_gcd(a, content, *term)), found)) return true;
-        if (!is_sum) continue;
-        each_factor(factor, term) {
+        if (!expr_is_sum(y)) continue;
+        each_factor (factor, term) {
             const Expr *stride = expr_cofactor(a, x, *factor);
-            if (stride->count + (stride->constant != 0) > 1 && try_factor(a, x, y, stride, found))
-                return true;
+            if (expr_is_sum(stride) && try_factor(a, x, y, stride, found)) return true;
         }
     }
     return false;
@@ -89,7 +87,7 @@ static bool find_common_factor(Arith *a, const Expr *x, const Expr *y, CommonFac
 
 // (u // c + v) // y == (u + c*v) // (c*y), for y >= 0 and c != 0. Without v, c may be 0 as well.
 static const Expr *merge_nested_div(Arith *a, const Expr *x, const Expr *y) {
-    each_term(term, x) {
+    each_term (term, x) {
         const Atom *inner = term->factors[0];
         if (term->degree > 1 || term->coefficient != 1 || inner->kind != ATOM_DIV) continue;
         const Expr *c = inner->args[1], *v = expr_sub(a, x, atom_alone(inner));
@@ -119,14 +117,15 @@ static const Expr *reduced_div(Arith *a, const Expr *x, const Expr *y) {
 
 // Drops an inner % that the outer one makes needless: (s*(u % m) + v) % y == (s*u + v) % y if y divides s*m.
 static const Expr *drop_inner_mod(Arith *a, const Expr *x, const Expr *y) {
-    each_term(term, x) each_factor(factor, term) {
-        const Atom *inner = *factor;
-        if (inner->kind != ATOM_MOD) continue;
-        const Expr *s = expr_cofactor(a, x, inner);
-        if (!expr_exact_quotient(a, expr_mul(a, s, inner->args[1]), y)) continue;
-        const Expr *wider = expr_add_product(a, x, s, expr_sub(a, inner->args[0], atom_alone(inner)), 1);
-        return simplified_mod(a, rejoin_divisions(a, wider), y);
-    }
+    each_term (term, x)
+        each_factor (factor, term) {
+            const Atom *inner = *factor;
+            if (inner->kind != ATOM_MOD) continue;
+            const Expr *s = expr_cofactor(a, x, inner);
+            if (!expr_exact_quotient(a, expr_mul(a, s, inner->args[1]), y)) continue;
+            const Expr *wider = expr_add_product(a, x, s, expr_sub(a, inner->args[0], atom_alone(inner)), 1);
+            return simplified_mod(a, rejoin_divisions(a, wider), y);
+        }
     return NULL;
 }
 
@@ -167,10 +166,11 @@ const Expr *simplified_mod(Arith *a, const Expr *x, const Expr *y) {
 
 static const Atom *heaviest_division(const Expr *x, const Atom *except) {
     const Atom *heaviest = NULL;
-    each_term(term, x)
-        each_factor(factor, term) if (atom_is_division(*factor) && *factor != except &&
-                                      (!heaviest || atom_node(*factor)->weight > atom_node(heaviest)->weight))
-            heaviest = *factor;
+    each_term (term, x)
+        each_factor (factor, term)
+            if (atom_is_division(*factor) && *factor != except &&
+                (!heaviest || atom_node(*factor)->weight > atom_node(heaviest)->weight))
+                heaviest = *factor;
     return heaviest;
 }
 
@@ -200,31 +200,34 @@ static const Expr *cancel_div(Arith *a, const Expr *x, const Atom *div) {
 // Joins neighbouring digits: c*(v % e) + u % c == (c*v + u % c) % (c*e) for e >= 0, and v may be u // c.
 static const Expr *join_mods(Arith *a, const Expr *x, const Atom *low) {
     const Expr *c = low->args[1], *stride = expr_cofactor(a, x, low), *next_stride = expr_mul(a, stride, c);
-    each_term(term, x) each_factor(factor, term) {
-        const Atom *high = *factor;
-        if (high->kind != ATOM_MOD || high == low || expr_cofactor(a, x, high) != next_stride) continue;
-        const Expr *e = high->args[1];
-        const Expr *joined = cancel_mod(a, expr_add_product(a, atom_alone(low), c, high->args[0], 1), low);
-        if (!joined || !surely_nonnegative(a, e)) continue;
-        const Expr *digits = expr_add_product(a, atom_alone(low), c, atom_alone(high), 1);
-        return expr_add_product(a, x, stride,
-                                expr_sub(a, simplified_mod(a, joined, expr_mul(a, c, e)), digits), 1);
-    }
+    each_term (term, x)
+        each_factor (factor, term) {
+            const Atom *high = *factor;
+            if (high->kind != ATOM_MOD || high == low || expr_cofactor(a, x, high) != next_stride) continue;
+            const Expr *e = high->args[1];
+            const Expr *joined =
+                cancel_mod(a, expr_add_product(a, atom_alone(low), c, high->args[0], 1), low);
+            if (!joined || !surely_nonnegative(a, e)) continue;
+            const Expr *digits = expr_add_product(a, atom_alone(low), c, atom_alone(high), 1);
+            return expr_add_product(a, x, stride,
+                                    expr_sub(a, simplified_mod(a, joined, expr_mul(a, c, e)), digits), 1);
+        }
     return NULL;
 }
 
 static const Expr *rejoin_once(Arith *a, const Expr *x) {
-    each_term(term, x) each_factor(factor, term) {
-        const Expr *result = NULL;
-        if (!atom_is_division(*factor) || !spend_fuel(a, x->count)) continue;
-        if ((*factor)->kind == ATOM_DIV)
-            result = cancel_div(a, x, *factor);
-        else if (heaviest_division(x, *factor)) {
-            result = cancel_mod(a, x, *factor);
-            if (!result) result = join_mods(a, x, *factor);
+    each_term (term, x)
+        each_factor (factor, term) {
+            const Expr *result = NULL;
+            if (!atom_is_division(*factor) || !spend_fuel(a, x->count)) continue;
+            if ((*factor)->kind == ATOM_DIV)
+                result = cancel_div(a, x, *factor);
+            else if (heaviest_division(x, *factor)) {
+                result = cancel_mod(a, x, *factor);
+                if (!result) result = join_mods(a, x, *factor);
+            }
+            if (result && result != x) return result;
         }
-        if (result && result != x) return result;
-    }
     return NULL;
 }
 

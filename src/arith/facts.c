@@ -58,10 +58,11 @@ void facts_define(Arith *a, const Atom *atom, const Expr *value) {
 }
 
 static void give_ages(Arith *a, const Expr *x, int age) {
-    each_term(term, x) each_factor(factor, term) {
-        if ((*factor)->kind == ATOM_VARIABLE && !known_of(*factor)->age) change(a, *factor)->age = age;
-        for (int k = 0; k < atom_arity(*factor); k++) give_ages(a, (*factor)->args[k], age);
-    }
+    each_term (term, x)
+        each_factor (factor, term) {
+            if ((*factor)->kind == ATOM_VARIABLE && !known_of(*factor)->age) change(a, *factor)->age = age;
+            for (int k = 0; k < atom_arity(*factor); k++) give_ages(a, (*factor)->args[k], age);
+        }
 }
 
 static void review(Arith *a, const Atom *fact);
@@ -138,7 +139,8 @@ static void review(Arith *a, const Atom *fact) {
     else if (x->count <= MAX_PROPAGATED_TERMS) {
         range_propagate(a, x, 1);
         if (fact->kind == ATOM_ZERO) range_propagate(a, x, -1);
-        each_term(term, x) each_factor(factor, term) explain(a, *factor);
+        each_term (term, x)
+            each_factor (factor, term) explain(a, *factor);
     }
     a->facts->nesting--;
 }
@@ -161,7 +163,7 @@ static void review_narrowed(Arith *a) {
 static const Term *unknown_of(Arith *a, const Expr *x) {
     int newest = age_of_atom(a, leading_atom(a, x)), best_score = -1;
     const Term *best = NULL;
-    each_term(term, x) {
+    each_term (term, x) {
         const Atom *atom = term->factors[0];
         if (term->degree > 1 || age_of_atom(a, atom) < newest || atom_is_condition(atom)) continue;
         if (expr_contains(expr_sub(a, x, expr_term(a, *term)), atom)) continue;

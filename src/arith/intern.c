@@ -85,7 +85,7 @@ static const Expr *new_sum(Arith *a, uint64_t hash, int64_t constant, int count,
     for (int k = 0; k < count; k++) {
         node->terms[k] = terms[k];
         weight += terms[k].coefficient != 1;
-        each_factor(factor, &terms[k]) {
+        each_factor (factor, &terms[k]) {
             node->variables |= atom_node(*factor)->variables;
             node->kinds |= atom_node(*factor)->kinds;
             weight += atom_node(*factor)->weight;
@@ -99,7 +99,7 @@ const Expr *intern_sum(Arith *a, int64_t constant, int count, const Term *terms)
     uint64_t hash = hash_mix(NODE_EXPR, (uint64_t)constant);
     for (int k = 0; k < count; k++) {
         hash = hash_mix(hash, (uint64_t)terms[k].coefficient);
-        each_factor(factor, &terms[k]) hash = hash_mix(hash, (*factor)->hash);
+        each_factor (factor, &terms[k]) hash = hash_mix(hash, (*factor)->hash);
     }
     const Node *node = *bucket_of(a->interner, hash);
     while (node && !(node->hash == hash && node->kind == NODE_EXPR &&

@@ -68,6 +68,7 @@ static inline AtomNode *atom_node(const Atom *atom) {
 }
 static inline const Expr *atom_alone(const Atom *atom) { return atom_node(atom)->alone; }
 static inline VariableMask expr_variables(const Expr *x) { return expr_node(x)->variables; }
+static inline bool expr_is_sum(const Expr *x) { return x->count + (x->constant != 0) > 1; }
 static inline bool atom_is_condition(const Atom *atom) { return atom->kind >= ATOM_NONNEGATIVE; }
 static inline bool atom_is_junction(const Atom *atom) { return atom->kind >= ATOM_AND; }
 static inline bool atom_is_division(const Atom *atom) {

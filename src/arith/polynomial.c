@@ -55,7 +55,7 @@ static void add_like(Sum *sum, Term term, Wide coefficient) {
 void sum_add_term(Sum *sum, Term term) { add_like(sum, term, term.coefficient); }
 
 void sum_add(Sum *sum, const Expr *x, Wide factor) {
-    each_term(term, x) add_like(sum, *term, term->coefficient * factor);
+    each_term (term, x) add_like(sum, *term, term->coefficient * factor);
     add_constant(sum, x->constant * factor);
 }
 
@@ -87,7 +87,7 @@ static Term merge_factors(Arith *a, Term x, Term y) {
 }
 
 static void add_multiple(Sum *sum, const Expr *x, Term by) {
-    each_term(term, x)
+    each_term (term, x)
         add_like(sum, merge_factors(sum->arith, *term, by), (Wide)term->coefficient * by.coefficient);
     add_like(sum, by, (Wide)x->constant * by.coefficient);
 }
@@ -98,8 +98,9 @@ void sum_add_product(Sum *sum, const Expr *x, const Expr *y, Wide factor) {
         interner_overflow(a, "a product of more than 1024 terms");
         return;
     }
-    each_term(term, y) add_multiple(
-        sum, x, (Term){as_coefficient(a, term->coefficient * factor), term->degree, term->factors});
+    each_term (term, y)
+        add_multiple(sum, x,
+                     (Term){as_coefficient(a, term->coefficient * factor), term->degree, term->factors});
     if (y->constant) sum_add(sum, x, as_constant(a, y->constant * factor));
 }
 
@@ -150,13 +151,15 @@ const Atom *expr_as_atom(const Expr *x) {
 }
 
 bool term_has(const Term *term, const Atom *atom) {
-    each_factor(factor, term) if (*factor == atom) return true;
+    each_factor (factor, term)
+        if (*factor == atom) return true;
     return false;
 }
 
 bool expr_has_factor(const Expr *x, const Atom *atom) {
     if (atom_node(atom)->variables & ~expr_variables(x)) return false;
-    each_term(term, x) if (term_has(term, atom)) return true;
+    each_term (term, x)
+        if (term_has(term, atom)) return true;
     return false;
 }
 
@@ -183,7 +186,7 @@ Term term_gcd(Arith *a, Term x, Term y) {
 
 Term expr_content(Arith *a, const Expr *x) {
     Term content = x->constant ? (Term){.coefficient = x->constant} : x->terms[0];
-    each_term(term, x) content = term_gcd(a, content, *term);
+    each_term (term, x) content = term_gcd(a, content, *term);
     return content;
 }
 
@@ -211,7 +214,7 @@ static bool divide_term(Arith *a, Term *term, Term by) {
 // The quotients of those terms of x that `by` divides, the constant included.
 static const Expr *divide_terms(Arith *a, const Expr *x, Term by) {
     Sum sum = sum_begin(a);
-    each_term(term, x) {
+    each_term (term, x) {
         Term quotient = *term;
         if (divide_term(a, &quotient, by)) sum_add_term(&sum, quotient);
     }

@@ -22,7 +22,7 @@ static void print_term(Text *out, const Term *term, bool negative, bool first) {
     int64_t size = term->coefficient < 0 ? -term->coefficient : term->coefficient;
     if (size != 1) text_printf(out, "%" PRId64 "*", size);
     bool stands_alone = size == 1 && term->degree == 1 && !(first && negative);
-    each_factor(factor, term) {
+    each_factor (factor, term) {
         if (factor != term->factors) text_printf(out, "*");
         print_atom(out, *factor, stands_alone ? BINDS_PRODUCT : BINDS_NAME);
     }
@@ -30,8 +30,8 @@ static void print_term(Text *out, const Term *term, bool negative, bool first) {
 
 // Prints the terms whose coefficients have the sign, without it if `unsigned_` is set. Returns how many.
 static int print_terms(Text *out, const Expr *x, int sign, bool unsigned_, int printed) {
-    each_term(term, x) if ((term->coefficient > 0) == (sign > 0))
-        print_term(out, term, sign < 0 && !unsigned_, !printed++);
+    each_term (term, x)
+        if ((term->coefficient > 0) == (sign > 0)) print_term(out, term, sign < 0 && !unsigned_, !printed++);
     return printed;
 }
 
@@ -47,7 +47,7 @@ static void print_constant(Text *out, int64_t value, bool first) {
 
 static int count_positive_terms(const Expr *x) {
     int count = 0;
-    each_term(term, x) count += term->coefficient > 0;
+    each_term (term, x) count += term->coefficient > 0;
     return count;
 }
 
@@ -149,7 +149,7 @@ static void print(Text *out, const Expr *x, Binding needed) {
         print_atom(out, atom, needed);
         return;
     }
-    bool is_sum = x->count + (x->constant != 0) > 1 || x->constant < 0 || count_positive_terms(x) < x->count;
+    bool is_sum = expr_is_sum(x) || x->constant < 0 || count_positive_terms(x) < x->count;
     bool bracketed = (is_sum ? BINDS_SUM : x->count ? BINDS_PRODUCT : BINDS_NAME) < needed;
     if (bracketed) text_printf(out, "(");
     print_sum(out, x);

@@ -30,15 +30,16 @@ typedef bool SplitFinder(Arith *a, const Atom *atom, Split *split);
 
 // Tries the atoms of x, the inner ones first. The conditions that x is made of are not atoms to split on.
 static bool find_within(Arith *a, const Expr *x, bool is_number, SplitFinder *finder, Split *split) {
-    each_term(term, x) each_factor(factor, term) {
-        const Atom *atom = *factor;
-        if (known_of(atom)->value) continue;
-        for (int k = 0; k < atom_arity(atom); k++) {
-            bool is_condition = atom_is_junction(atom) || (atom->kind == ATOM_SELECT && k == 0);
-            if (find_within(a, atom->args[k], !is_condition, finder, split)) return true;
+    each_term (term, x)
+        each_factor (factor, term) {
+            const Atom *atom = *factor;
+            if (known_of(atom)->value) continue;
+            for (int k = 0; k < atom_arity(atom); k++) {
+                bool is_condition = atom_is_junction(atom) || (atom->kind == ATOM_SELECT && k == 0);
+                if (find_within(a, atom->args[k], !is_condition, finder, split)) return true;
+            }
+            if (is_number && finder(a, atom, split)) return true;
         }
-        if (is_number && finder(a, atom, split)) return true;
-    }
     return false;
 }
 
@@ -71,15 +72,16 @@ static bool split_few_values(Arith *a, const Atom *atom, Split *split) {
 
 // Products are easier with the sign of each factor known.
 static bool split_sign_of_factor(Arith *a, const Expr *x, Split *split) {
-    each_term(term, x) each_factor(factor, term) {
-        Interval range = range_of_atom(a, *factor);
-        if (term->degree > 1 && range.low <= 0 && range.high >= 0 && !is_point(range)) {
-            *split = split_on(a, expr_le(a, atom_alone(*factor), expr_int(a, range.low < 0 ? -1 : 0)));
-            return true;
+    each_term (term, x)
+        each_factor (factor, term) {
+            Interval range = range_of_atom(a, *factor);
+            if (term->degree > 1 && range.low <= 0 && range.high >= 0 && !is_point(range)) {
+                *split = split_on(a, expr_le(a, atom_alone(*factor), expr_int(a, range.low < 0 ? -1 : 0)));
+                return true;
+            }
+            for (int k = 0; k < atom_arity(*factor); k++)
+                if (split_sign_of_factor(a, (*factor)->args[k], split)) return true;
         }
-        for (int k = 0; k < atom_arity(*factor); k++)
-            if (split_sign_of_factor(a, (*factor)->args[k], split)) return true;
-    }
     return false;
 }
 

@@ -66,7 +66,7 @@ static Interval range_of_term(Arith *a, const Term *term, int sign) {
 
 Interval range_of(Arith *a, const Expr *x) {
     Wide low = x->constant, high = x->constant;
-    each_term(term, x) {
+    each_term (term, x) {
         Interval range = range_of_term(a, term, 1);
         low += widen(range.low);
         high += widen(range.high);
@@ -150,13 +150,14 @@ int age_of_atom(Arith *a, const Atom *atom) {
 const Atom *leading_atom(Arith *a, const Expr *x) {
     const Atom *lead = NULL;
     int lead_age = -1;
-    each_term(term, x) each_factor(factor, term) {
-        int age = age_of_atom(a, *factor);
-        if (age < lead_age) continue;
-        if (lead && age == lead_age && atom_node(*factor)->weight <= atom_node(lead)->weight) continue;
-        lead = *factor;
-        lead_age = age;
-    }
+    each_term (term, x)
+        each_factor (factor, term) {
+            int age = age_of_atom(a, *factor);
+            if (age < lead_age) continue;
+            if (lead && age == lead_age && atom_node(*factor)->weight <= atom_node(lead)->weight) continue;
+            lead = *factor;
+            lead_age = age;
+        }
     return lead;
 }
 

@@ -173,8 +173,13 @@ static bool follows(Search *s, const Expr *goal, const Path *path) {
     e.atom = leading_atom(a, e.goal);
     e.slope = expr_cofactor(a, e.goal, e.atom);
     if (eliminates(s, &e)) return true;
+    if (expr_is_constant(e.slope)) return false;
+    // A product can also be cancelled through another of its factors.
+    Elimination other = {.goal = e.goal, .atom = leading_atom(a, e.slope), .path = path};
+    other.slope = expr_cofactor(a, e.goal, other.atom);
+    if (other.atom != e.atom && eliminates(s, &other)) return true;
     // The terms with the atom may each need a fact of their own.
-    if (e.slope->count + (e.slope->constant != 0) == 1) return false;
+    if (!expr_is_sum(e.slope)) return false;
     e.slope = expr_term(a, e.slope->terms[0]);
     return eliminates(s, &e);
 }

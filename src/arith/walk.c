@@ -6,7 +6,7 @@ const Expr *expr_map_factors(Arith *a, const Expr *x, AtomMap *map, void *contex
     if (only) return map(a, only, context);
     Sum sum = sum_begin(a);
     sum.constant = x->constant;
-    each_term(term, x) {
+    each_term (term, x) {
         const Expr *product = NULL; // of the factors so far, once one of them has changed
         for (int k = 0; k < term->degree; k++) {
             const Expr *image = map(a, term->factors[k], context);
@@ -33,20 +33,23 @@ static bool atom_contains(const Atom *outer, const Atom *atom) {
 
 bool expr_contains(const Expr *x, const Atom *atom) {
     if (atom_node(atom)->variables & ~expr_variables(x)) return false;
-    each_term(term, x) each_factor(factor, term) if (atom_contains(*factor, atom)) return true;
+    each_term (term, x)
+        each_factor (factor, term)
+            if (atom_contains(*factor, atom)) return true;
     return false;
 }
 
 bool expr_mentions(const Expr *x, const Expr *variable) { return expr_contains(x, expr_as_atom(variable)); }
 
 static void collect(Arith *a, const Expr *x, Exprs *variables, uint64_t stamp) {
-    each_term(term, x) each_factor(factor, term) {
-        AtomNode *node = atom_node(*factor);
-        if (node->image_stamp == stamp) continue;
-        node->image_stamp = stamp;
-        if (node->atom.kind == ATOM_VARIABLE) push(a, variables, node->alone);
-        for (int k = 0; k < atom_arity(*factor); k++) collect(a, node->atom.args[k], variables, stamp);
-    }
+    each_term (term, x)
+        each_factor (factor, term) {
+            AtomNode *node = atom_node(*factor);
+            if (node->image_stamp == stamp) continue;
+            node->image_stamp = stamp;
+            if (node->atom.kind == ATOM_VARIABLE) push(a, variables, node->alone);
+            for (int k = 0; k < atom_arity(*factor); k++) collect(a, node->atom.args[k], variables, stamp);
+        }
 }
 
 void expr_collect_variables(Arith *a, const Expr *x, Exprs *variables) {
@@ -57,9 +60,9 @@ void expr_collect_variables(Arith *a, const Expr *x, Exprs *variables) {
 
 const Expr *expr_stride(Arith *a, const Expr *x, const Expr *variable) {
     const Atom *atom = expr_as_atom(variable);
-    each_term(term, x) {
+    each_term (term, x) {
         int uses = 0;
-        each_factor(factor, term) {
+        each_factor (factor, term) {
             if (*factor != atom && atom_contains(*factor, atom)) return NULL;
             uses += *factor == atom;
         }
@@ -116,7 +119,7 @@ const Expr *expr_make_lasting(Arith *a, const Expr *x) {
     if (!expr_node(x)->node.temporary) return x;
     Sum sum = sum_begin(a);
     sum.constant = x->constant;
-    each_term(term, x) {
+    each_term (term, x) {
         const Atom *factors[MAX_DEGREE];
         for (int k = 0; k < term->degree; k++)
             factors[k] = expr_as_atom(make_atom_lasting(a, term->factors[k]));
@@ -145,9 +148,9 @@ static int64_t evaluate_atom(const Atom *atom, VariableValue *value_of, void *co
 
 int64_t expr_evaluate(const Expr *x, VariableValue *value_of, void *context) {
     uint64_t sum = (uint64_t)x->constant;
-    each_term(term, x) {
+    each_term (term, x) {
         uint64_t product = (uint64_t)term->coefficient;
-        each_factor(factor, term) product *= (uint64_t)evaluate_atom(*factor, value_of, context);
+        each_factor (factor, term) product *= (uint64_t)evaluate_atom(*factor, value_of, context);
         sum += product;
     }
     return (int64_t)sum;
