@@ -34,7 +34,7 @@ include_directories(SYSTEM ${XXHASH_INCLUDE})
 set(system_libraries m dl pthread)
 
 # These two archives are internal. The libraries that users link are made from them in cmake/install.cmake.
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.c)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/runtime/*.c)
 add_library(pliant_runtime_parts STATIC ${runtime_sources})
 target_link_libraries(pliant_runtime_parts PUBLIC ${system_libraries})
 
@@ -69,6 +69,7 @@ if(PLIANT_TESTS)
     add_dependencies(${name} handwritten0 handwritten1)
     target_compile_definitions(${name} PRIVATE HANDWRITTEN_CODE="${PROJECT_BINARY_DIR}/libhandwritten")
   endforeach()
+  add_subdirectory(tests/cuda)
 endif()
 
 add_subdirectory(src/kernels)

@@ -1,7 +1,8 @@
 // Pliant's runtime: all that a deployment needs to run a .pliant file.
 //
 // A model is immutable, so any number of threads may share one. Each of them runs it through a context of its
-// own, which holds all that changes. No function prints, exits or aborts, and all work in a forked child.
+// own, which holds all that changes. No function prints, exits or aborts, and all work in a forked child,
+// unless both it and its parent use CUDA.
 //
 // A .pliant file holds native code. Trust one as you would a shared library.
 #ifndef PLIANT_RUNTIME_H
@@ -27,11 +28,12 @@ typedef enum {
     PLIANT_UNREADABLE = 1,    // the system refused to open or map something
     PLIANT_NOT_COMPILED = 2,  // the bytes are not a .pliant file at all
     PLIANT_DAMAGED = 3,       // the file is truncated or corrupt
-    PLIANT_UNSUPPORTED = 4,   // the file needs another CPU, or a newer runtime
+    PLIANT_UNSUPPORTED = 4,   // the file needs another CPU, a GPU, or a newer runtime
     PLIANT_BAD_ARGUMENT = 5,  // a tensor does not fit the signature
     PLIANT_CHECK_FAILED = 6,  // the model refused its inputs, as for an index out of range
     PLIANT_OUT_OF_MEMORY = 7, // the system's memory, or the context's limit
     PLIANT_CANCELLED = 8,
+    PLIANT_DEVICE_FAILED = 9, // a call to CUDA failed
 } pliant_status;
 
 // It has room for its message, so that reporting a failure cannot itself fail.
@@ -90,6 +92,7 @@ typedef struct {
     const char *description; // for people: the signature, run-time checks, kernels and memory
     const void *file;        // the bytes of the .pliant file
     size_t file_size;
+    DLDeviceType device_type; // where it runs: kDLCPU or kDLCUDA
 } pliant_model_info;
 
 // The result, and all that it points to, belongs to the model.
@@ -119,6 +122,14 @@ void pliant_context_set_seed(pliant_context *context, uint64_t seed);
 // and so may a signal handler.
 void pliant_context_set_cancelled(pliant_context *context, bool cancelled);
 
+// For a model that was compiled for CUDA: the number of the GPU, which is 0 at first. Changing it trims the
+// context. CUDA is loaded, and the weights are uploaded, when a model first runs on a GPU.
+void pliant_context_set_device(pliant_context *context, int device);
+// The CUstream or cudaStream_t of that GPU to queue all work on; null, the default stream, at first. Work on
+// the new stream follows the context's work on the old one. A stream must outlive the context's use of it,
+// and the outputs that were taken meanwhile.
+void pliant_context_set_stream(pliant_context *context, void *stream);
+
 // Caps the bytes that the context holds: its workspace, scratch, copies of inputs and own outputs. 0, the
 // default, means no cap. Whether a run fits never depends on earlier runs.
 void pliant_context_set_memory_limit(pliant_context *context, size_t bytes);
@@ -132,6 +143,10 @@ void pliant_context_trim(pliant_context *context);
 // Runs the model. `inputs` are in the order of the model's, and are only read, during the call. They may have
 // any strides and alignment; those that are dense and aligned are not copied. An input may be an output of
 // this context's last run. After a failure the context can run again.
+//
+// A model for CUDA takes tensors in host memory, which it copies, and on the context's device. Those it reads
+// and writes in the order of the context's stream, perhaps after the call has returned. The outputs are on
+// the device if any input is.
 pliant_status pliant_run(pliant_context *context, const DLTensor *const *inputs, int input_count);
 // The same, into the caller's buffers. Each must have its output's type and exact shape, be dense and aligned
 // to its elements, and overlap no input and no other output. A null entry leaves that output to the context,
@@ -146,7 +161,7 @@ const pliant_error *pliant_context_get_error(const pliant_context *context);
 const DLTensor *pliant_context_get_output(const pliant_context *context, int output);
 // Hands an output that the context owns over to the caller, without copying. It stays valid until its deleter
 // is called, from any thread, even after the model is freed. Null if the context owns no such output or
-// memory ran out.
+// memory ran out. On a device, later work on the stream may reuse its memory as soon as it is deleted.
 DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, int output);
 
 // Timing.

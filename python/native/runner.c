@@ -5,6 +5,7 @@
 typedef struct Lane {
     struct Lane *next_idle;
     pliant_context *context;
+    int device;
     int64_t *room;
     size_t room_count;
     const DLTensor **inputs;
@@ -29,7 +30,7 @@ static void free_lane(Lane *lane) {
     PyMem_Free(lane);
 }
 
-static Lane *new_lane(const Runner *runner) {
+static Lane *new_lane(const Runner *runner, int device) {
     size_t count = (size_t)runner->info->input_count;
     Lane *lane = PyMem_Calloc(1, sizeof *lane + count * sizeof(DLTensor));
     if (!lane) return NULL;
@@ -40,15 +41,23 @@ static Lane *new_lane(const Runner *runner) {
         return NULL;
     }
     if (runner->threads) pliant_context_set_threads(lane->context, runner->threads);
+    lane->device = device;
+    pliant_context_set_device(lane->context, device);
     pliant_context_set_seed(lane->context, runner->seed);
     pliant_context_set_memory_limit(lane->context, (size_t)runner->memory_limit);
     return lane;
 }
 
-static Lane *pop_idle(Runner *runner) {
-    Lane *lane = runner->idle;
-    if (lane) runner->idle = lane->next_idle;
+static Lane *pop_lane(Lane **place) {
+    Lane *lane = *place;
+    *place = lane->next_idle;
     return lane;
+}
+
+static Lane *take_lane(Runner *runner, int device) {
+    Lane **place = &runner->idle;
+    while (*place && (*place)->device != device) place = &(*place)->next_idle;
+    return *place ? pop_lane(place) : new_lane(runner, device);
 }
 
 static bool describe_inputs(Lane *lane, PyObject *values, int count, size_t room_count) {
@@ -92,11 +101,15 @@ static PyObject *run_lane(const Runner *runner, Lane *lane, int count, bool as_c
                        pliant_context_get_error(lane->context)->message);
 }
 
-// run(values, as_capsules) gives the outputs, or None if the values have to be converted first.
+// run(values, as_capsules, device, stream) gives the outputs, or None if the values have to be converted
+// first.
 static PyObject *runner_run(PyObject *self, PyObject *const *arguments, Py_ssize_t argument_count) {
     Runner *runner = (Runner *)self;
-    if (argument_count != 2 || !PyTuple_Check(arguments[0]))
-        return PyErr_Format(PyExc_TypeError, "expected a tuple and a bool");
+    if (argument_count != 4 || !PyTuple_Check(arguments[0]))
+        return PyErr_Format(PyExc_TypeError, "expected a tuple, a bool and two integers");
+    int device = (int)PyLong_AsLong(arguments[2]);
+    void *stream = PyLong_AsVoidPtr(arguments[3]);
+    if (PyErr_Occurred()) return NULL;
     PyObject *values = arguments[0];
     if (PyTuple_Size(values) > runner->info->input_count) Py_RETURN_NONE;
     int count = (int)PyTuple_Size(values);
@@ -107,8 +120,9 @@ static PyObject *runner_run(PyObject *self, PyObject *const *arguments, Py_ssize
         room_count += (size_t)needed;
     }
 
-    Lane *lane = runner->idle ? pop_idle(runner) : new_lane(runner);
+    Lane *lane = take_lane(runner, device);
     if (!lane) return PyErr_NoMemory();
+    pliant_context_set_stream(lane->context, stream);
     PyObject *outputs = describe_inputs(lane, values, count, room_count)
                             ? run_lane(runner, lane, count, arguments[1] == Py_True)
                             : PyErr_NoMemory();
@@ -178,7 +192,7 @@ static PyObject *runner_trim(PyObject *self, PyObject *Py_UNUSED(none)) {
 
 static void runner_dealloc(PyObject *self) {
     Runner *runner = (Runner *)self;
-    while (runner->idle) free_lane(pop_idle(runner));
+    while (runner->idle) free_lane(pop_lane(&runner->idle));
     pliant_model_free(runner->model);
     Py_XDECREF(runner->file);
     free_instance(self);

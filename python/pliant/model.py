@@ -16,6 +16,7 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     seed: int
     memory_limit: int | None
+    device: int
 
 
 class Port(NamedTuple):
@@ -41,7 +42,9 @@ class Model:
         threads: int | None = None,
         seed: int = 0,
         memory_limit: int | None = None,
+        device: int = 0,
     ) -> None:
+        self._device = unsigned("device", device, 31)
         self._runner = _native.Runner(
             file,
             unsigned("threads", threads, 31),
@@ -84,7 +87,7 @@ class Model:
         return f"<pliant.Model ({inputs}) -> ({outputs})>"
 
     def _run(self, values: tuple[Any, ...]) -> list[Any]:
-        outputs = self._runner.run(values, False)
+        outputs = self._runner.run(values, False, self._device, 0)
         if outputs is not None:
             return outputs
         # Something is not a plain NumPy array.
@@ -92,7 +95,8 @@ class Model:
             raise InputError(f"too many inputs: expected {len(self.inputs)}, got {len(values)}")
         torch = tensors.torch_if_among(values)
         converted = tuple(map(tensors.convert, values, self.inputs))
-        outputs = self._runner.run(converted, torch is not None)
+        device, stream = tensors.device_and_stream(torch, values) or (self._device, 0)
+        outputs = self._runner.run(converted, torch is not None, device, stream)
         assert outputs is not None
         return [torch.from_dlpack(output) for output in outputs] if torch else outputs
 
@@ -115,7 +119,8 @@ def load(path: FilePath, **options: Unpack[RunOptions]) -> Model:
     """Loads a .pliant file, which is native code: trust it as you would a shared library.
 
     `threads` is the most that a run uses, by default one for each available CPU. Random ops follow `seed`.
-    `memory_limit` caps the bytes that one run may use.
+    `memory_limit` caps the bytes that one run may use. A model for CUDA runs on the GPU that its inputs are
+    on, or else on the one that `device` numbers.
     """
     return Model(encode_path(path), **options)
 

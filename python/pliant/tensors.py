@@ -15,7 +15,22 @@ if TYPE_CHECKING:
 def torch_if_among(values: Iterable[Any]) -> Any:
     """The torch module if a value is one of its tensors. This never imports it."""
     torch = sys.modules.get("torch")
-    return torch if torch and any(isinstance(value, torch.Tensor) for value in values) else None
+    if torch:
+        for value in values:
+            if isinstance(value, torch.Tensor):
+                return torch
+    return None
+
+
+def device_and_stream(torch: Any, values: Iterable[Any]) -> tuple[int, int] | None:
+    """The GPU of the first torch tensor that is on one, and torch's current stream there."""
+    if torch:
+        for value in values:
+            if isinstance(value, torch.Tensor) and value.is_cuda:
+                device = value.get_device()
+                # torch.cuda.current_stream would take as long as launching a small model.
+                return device, torch._C._cuda_getCurrentRawStream(device)
+    return None
 
 
 def bfloat16() -> np.dtype[Any]:
@@ -33,7 +48,7 @@ def convert(value: Any, port: "Port") -> Any:
         return None
     try:
         if torch := torch_if_among([value]):
-            return torch.utils.dlpack.to_dlpack(value.resolve_neg())
+            return torch.utils.dlpack.to_dlpack(value.resolve_neg() if value.is_neg() else value)
         array = as_array(value, port.dtype)
     except (TypeError, ValueError, OverflowError, BufferError, RuntimeError) as error:
         raise InputError(

@@ -129,6 +129,12 @@ static Sections list_sections(const Package *package) {
         code.entry.variant = (uint16_t)variant->isa;
         push(g, &sections, code);
     }
+    each (form, package->device_code) {
+        Section code =
+            section_of(form->is_ptx ? SECTION_PTX : SECTION_CUBIN, form->code.data, form->code.size);
+        code.entry.variant = (uint16_t)form->architecture;
+        push(g, &sections, code);
+    }
     push(g, &sections, section_of(SECTION_WEIGHTS, NULL, (size_t)package->weight_bytes));
     return sections;
 }
@@ -138,6 +144,7 @@ static size_t place_sections(Sections sections) {
     size_t end = sizeof(FileHeader) + (size_t)sections.count * sizeof(FileSection);
     each (section, sections) {
         if (section->entry.tag == SECTION_WEIGHTS) end += -end % FORMAT_PAGE;
+        if (section->entry.tag == SECTION_CUBIN) end += -end % FORMAT_DEVICE_CODE_ALIGNMENT;
         section->entry.offset = end;
         end += section->entry.size;
     }

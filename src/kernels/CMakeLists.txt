@@ -1,6 +1,7 @@
 # Prebuilds the micro-kernels for each instruction set, and embeds them and their headers in the compiler.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 file(GLOB headers CONFIGURE_DEPENDS *.h)
+file(GLOB device_headers CONFIGURE_DEPENDS *.cuh)
 list(APPEND headers ${PROJECT_SOURCE_DIR}/src/runtime/abi.h)
 
 # These go into compiled models, so they take none of the compiler's own flags and need nothing of libc.
@@ -38,9 +39,11 @@ if(PLIANT_TESTS)
   target_sources(test_kernels PRIVATE ${sources}) # the baseline is built like any other unit test
 endif()
 
+list(APPEND headers ${device_headers})
 foreach(header ${headers})
-  get_filename_component(name ${header} NAME_WE)
-  string(APPEND listing "EMBED_HEADER(${name}, \"${header}\")\n")
+  get_filename_component(name ${header} NAME)
+  string(MAKE_C_IDENTIFIER ${name} symbol)
+  string(APPEND listing "EMBED_HEADER(${symbol}, \"${header}\")\n")
 endforeach()
 file(GENERATE OUTPUT embedded_files.inc CONTENT "${listing}")
 

@@ -25,7 +25,8 @@ typedef struct {
     void (*fail)(pliant_context *context, int check, const pliant_i64 *values);
 
     // The rest is for a model that runs on a device, where weights, inputs, slots and outputs are the
-    // device's addresses. Its kernels only have to have run when `synchronize` or the whole call returns.
+    // device's addresses, aligned to 16 bytes. Its kernels only have to have run when `synchronize` returns.
+    // As machine code for sm_90 or later they may start early, so they begin with griddepcontrol.wait.
 
     // Queues the step's kernel, whose parameters are 8-byte words. With no blocks it launches nothing. It may
     // launch fewer than asked, as every kernel loops over its tasks. Returns nonzero on failure.
@@ -47,6 +48,12 @@ typedef struct {
     const pliant_i64 *dimensions; // the signature's free dimensions, already checked against it
     __UINT64_TYPE__ seed;
 } pliant_call;
+
+// Device code also has a kernel for the runtime, which copies `count` units of 1, 2, 4, 8 or 16 bytes to
+// dense memory. Its parameters are to, from, unit, count and rank, and then a size and a stride in bytes for
+// each axis, the innermost first.
+#define PLIANT_GATHER_NAME "pliant_gather"
+enum { PLIANT_GATHER_AXES = 17 };
 
 // The one symbol that a model's code exports. Returns nonzero if a service failed or a check did.
 #define PLIANT_ENTRY_NAME "pliant_entry"

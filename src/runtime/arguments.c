@@ -27,10 +27,22 @@ static bool unusable(const Argument *argument, const char *why) {
                      why);
 }
 
-static bool check_tensor(const Argument *argument) {
-    const DLTensor *tensor = argument->tensor;
-    if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDAHost)
+static bool check_device(const pliant_context *context, const Argument *argument) {
+    DLDevice device = argument->tensor->device;
+    if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return true;
+    if (!context->model->gpus)
         return unusable(argument, "is not in host memory, but the model runs on the CPU; copy it there");
+    if (device.device_type != kDLCUDA)
+        return unusable(argument, "is neither in host memory nor on a CUDA device; copy it to one of them");
+    return device.device_id == context->device_number ||
+           error_set(argument->error, PLIANT_BAD_ARGUMENT,
+                     "%s '%s' is on CUDA device %d, but the model runs on device %d; copy it there",
+                     argument->role, argument->port->name, device.device_id, context->device_number);
+}
+
+static bool check_tensor(const pliant_context *context, const Argument *argument) {
+    const DLTensor *tensor = argument->tensor;
+    if (!check_device(context, argument)) return false;
     if (!dtype_equal(tensor->dtype, argument->port->dtype)) {
         mismatch(argument, "type");
         return false;
@@ -101,7 +113,7 @@ bool arguments_check_inputs(pliant_context *context, const DLTensor *const *inpu
         if (!argument.tensor)
             return error_set(&context->error, PLIANT_BAD_ARGUMENT, "input '%s' is missing: expected %s",
                              argument.port->name, argument.port->text);
-        if (!check_tensor(&argument)) return false;
+        if (!check_tensor(context, &argument)) return false;
         for (int axis = 0; axis < argument.port->rank; axis++)
             if (!bind_axis(context, &argument, axis)) return false;
     }
@@ -130,7 +142,7 @@ bool arguments_check_outputs(pliant_context *context, const DLTensor *const *inp
     for (int i = 0; i < count; i++) {
         Argument argument = {"the buffer for output", &info->outputs[i], outputs[i], &context->error};
         if (!argument.tensor) continue;
-        if (!check_tensor(&argument)) return false;
+        if (!check_tensor(context, &argument)) return false;
         if (!tensor_is_dense(argument.tensor))
             return unusable(&argument, "must be dense, row-major and aligned to its elements");
         for (const OutputState *output = context->outputs; output < context->outputs + count; output++)

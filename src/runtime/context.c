@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/cpus.h"
+#include "runtime/cuda/device.h"
 #include "runtime/pool.h"
 
 static void *new_list(int count, size_t item_size) { return calloc((size_t)count + 1, item_size); }
@@ -50,19 +51,46 @@ MemoryBlock context_let_go(pliant_context *context, Holding *holding) {
     return block;
 }
 
+static void free_block(pliant_context *context, MemoryBlock block) {
+    if (block.place == ON_HOST)
+        memory_free(block);
+    else
+        device_free(context->device, block);
+}
+
+void context_recycle(pliant_context *context, MemoryBlock block) {
+    if (block.place == ON_HOST)
+        recycler_give(context->model->recycler, block);
+    else
+        device_free(context->device, block);
+}
+
+static void release(pliant_context *context, Holding *holding) {
+    free_block(context, context_let_go(context, holding));
+}
+
+static void release_copies(pliant_context *context, Copies *copies) {
+    release(context, &copies->dense);
+    release(context, &copies->staged);
+}
+
 static void free_holdings(pliant_context *context) {
     const pliant_model_info *info = &context->model->info;
-    memory_free(context_let_go(context, &context->scratch));
-    for (int i = 0; i < context->slot_count; i++) memory_free(context_let_go(context, &context->slots[i]));
+    release(context, &context->scratch);
+    for (size_t i = 0; i < context->slot_count; i++) release(context, &context->slots[i]);
     for (int i = 0; context->input_copies && i < info->input_count; i++)
-        memory_free(context_let_go(context, &context->input_copies[i]));
-    for (int i = 0; context->outputs && i < info->output_count; i++)
-        memory_free(context_let_go(context, &context->outputs[i].own));
+        release_copies(context, &context->input_copies[i]);
+    for (int i = 0; context->outputs && i < info->output_count; i++) {
+        release(context, &context->outputs[i].own);
+        release_copies(context, &context->outputs[i].copies);
+    }
+    if (context->device) device_trim(context->device);
 }
 
 void pliant_context_free(pliant_context *context) {
     if (!context) return;
     free_holdings(context);
+    if (context->device) device_close(context->device);
     for (int i = 0; context->outputs && i < context->model->info.output_count; i++)
         for (int turn = 0; turn < 2; turn++) free(context->outputs[i].turns[turn].shape);
     free(context->outputs);
@@ -80,6 +108,20 @@ void pliant_context_trim(pliant_context *context) {
     recycler_drain(context->model->recycler);
 }
 
+void pliant_context_set_device(pliant_context *context, int device) {
+    if (context->device && device != context->device_number) {
+        pliant_context_trim(context);
+        device_close(context->device);
+        context->device = NULL;
+    }
+    context->device_number = device;
+}
+
+void pliant_context_set_stream(pliant_context *context, void *stream) {
+    if (context->device) device_set_stream(context->device, stream);
+    context->stream = stream;
+}
+
 void pliant_context_set_threads(pliant_context *context, int threads) {
     if (threads <= 0) threads = cpus_available();
     context->threads = threads < POOL_MOST_THREADS ? threads : POOL_MOST_THREADS;
@@ -95,6 +137,12 @@ const pliant_error *pliant_context_get_error(const pliant_context *context) { re
 void pliant_context_set_timing(pliant_context *context, bool on) {
     context->timing = on;
     memset(context->step_times, 0, (size_t)context->model->info.step_count * sizeof *context->step_times);
+}
+
+void context_add_time(pliant_context *context, int step, int64_t nanoseconds) {
+    if (step < 0 || step >= context->model->info.step_count) return;
+    context->step_times[step].launches++;
+    context->step_times[step].nanoseconds += nanoseconds;
 }
 
 const pliant_step_time *pliant_context_get_step_times(const pliant_context *context) {
@@ -115,18 +163,26 @@ static bool may_grow(pliant_context *context, const Holding *holding, int64_t by
     return true;
 }
 
-static void *hold(pliant_context *context, Holding *holding, int64_t bytes, Recycler *recycler) {
+static MemoryBlock allocate(pliant_context *context, Place place, size_t bytes, Recycler *recycler) {
+    if (place != ON_HOST) return device_allocate(context->device, place, bytes);
+    return recycler ? recycler_take(recycler, bytes) : memory_allocate(bytes);
+}
+
+static void *hold(pliant_context *context, Holding *holding, Place place, int64_t bytes, Recycler *recycler) {
+    if (holding->block.place != place) release(context, holding);
     if (holding->block.data && (size_t)bytes <= holding->charged) return holding->block.data;
     if (!may_grow(context, holding, bytes)) return NULL;
     MemoryBlock block = context_let_go(context, holding);
     if (!block.data || block.capacity < (size_t)bytes) {
-        memory_free(block);
-        block = recycler ? recycler_take(recycler, (size_t)bytes) : memory_allocate((size_t)bytes);
+        free_block(context, block);
+        block = allocate(context, place, (size_t)bytes, recycler);
     }
     if (!block.data) {
-        error_set(&context->error, PLIANT_OUT_OF_MEMORY,
-                  "out of memory: cannot allocate %" PRId64 " bytes for these inputs; use smaller sizes",
-                  bytes);
+        if (context->error.status != PLIANT_DEVICE_FAILED)
+            error_set(&context->error, PLIANT_OUT_OF_MEMORY,
+                      "out of memory: cannot allocate %" PRId64
+                      " bytes%s for these inputs; use smaller sizes",
+                      bytes, place == ON_DEVICE ? " on the GPU" : "");
         return NULL;
     }
     *holding = (Holding){block, (size_t)bytes};
@@ -134,26 +190,23 @@ static void *hold(pliant_context *context, Holding *holding, int64_t bytes, Recy
     return block.data;
 }
 
-void *context_hold(pliant_context *context, Holding *holding, int64_t bytes) {
-    return hold(context, holding, bytes, NULL);
+void *context_hold(pliant_context *context, Holding *holding, Place place, int64_t bytes) {
+    return hold(context, holding, place, bytes, NULL);
 }
 
 void *context_hold_output(pliant_context *context, OutputState *output, int64_t bytes) {
-    return hold(context, &output->own, bytes, context->model->recycler);
+    Place place = context->home.device_type == kDLCUDA ? ON_DEVICE : ON_HOST;
+    return hold(context, &output->own, place, bytes, context->model->recycler);
 }
 
 void *context_hold_slot(pliant_context *context, int slot, int64_t bytes) {
-    if (slot >= context->slot_count) {
-        int count = 2 * slot + 1;
-        Holding *slots = reallocarray(context->slots, (size_t)count, sizeof *slots);
-        if (!slots) {
-            error_out_of_memory(&context->error);
-            return NULL;
-        }
-        context->slots = slots;
-        while (context->slot_count < count) slots[context->slot_count++] = (Holding){0};
+    size_t count = (size_t)slot + 1;
+    if (!list_reserve(&context->slots, &context->slot_capacity, count, sizeof *context->slots)) {
+        error_out_of_memory(&context->error);
+        return NULL;
     }
-    return context_hold(context, &context->slots[slot], bytes);
+    while (context->slot_count < count) context->slots[context->slot_count++] = (Holding){0};
+    return context_hold(context, &context->slots[slot], context->device ? ON_DEVICE : ON_HOST, bytes);
 }
 
 const DLTensor *pliant_context_get_output(const pliant_context *context, int output) {
@@ -165,14 +218,21 @@ const DLTensor *pliant_context_get_output(const pliant_context *context, int out
 typedef struct {
     DLManagedTensorVersioned managed;
     MemoryBlock block;
-    Recycler *recycler;
+    Recycler *recycler; // for a block on the host
+    Gpu *gpu;           // for one on a device
+    CUstream stream;
     int64_t sizes[]; // the shape, then the strides
 } TakenOutput;
 
 static void delete_taken(DLManagedTensorVersioned *managed) {
     TakenOutput *taken = managed->manager_ctx;
-    recycler_give(taken->recycler, taken->block);
-    recycler_release(taken->recycler);
+    if (taken->block.place == ON_HOST) {
+        recycler_give(taken->recycler, taken->block);
+        recycler_release(taken->recycler);
+    } else {
+        gpu_free(taken->gpu, taken->block, taken->stream);
+        gpu_release(taken->gpu);
+    }
     free(taken);
 }
 
@@ -187,7 +247,11 @@ DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, in
     taken->managed.dl_tensor.shape = memcpy(taken->sizes, tensor->shape, size_bytes);
     taken->managed.dl_tensor.strides = taken->sizes + tensor->ndim;
     taken->block = context_let_go(context, &context->outputs[output].own);
-    taken->recycler = recycler_retain(context->model->recycler);
+    taken->stream = context->stream;
+    if (taken->block.place == ON_HOST)
+        taken->recycler = recycler_retain(context->model->recycler);
+    else
+        taken->gpu = gpu_retain(context->device->gpu);
     context->outputs[output].tensor->data = NULL;
     return &taken->managed;
 }

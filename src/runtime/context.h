@@ -11,14 +11,23 @@ typedef struct {
     size_t charged; // the most that was asked of it, which is what counts against the limit
 } Holding;
 
+// What a tensor goes through if the code cannot use it where it is.
+typedef struct {
+    Holding dense;  // what the code uses
+    Holding staged; // pinned memory, between the host and a device
+} Copies;
+
 typedef struct {
     // Runs take turns between two descriptions, so that the last run's can be an argument of this one.
     DLTensor turns[2];
     DLTensor *tensor;      // the latest turn; its data is null unless the last run made the output
     const DLTensor *given; // the caller's buffer, during a run
     Holding own;
+    Copies copies;
     MemoryBlock lent; // the last run's block, while this run reads it as an input
 } OutputState;
+
+typedef struct Device Device;
 
 struct pliant_context {
     const pliant_model *model;
@@ -28,11 +37,16 @@ struct pliant_context {
     bool timing;
     pliant_step_time *step_times;
 
+    int device_number;
+    void *stream;
+    Device *device; // null until a model for CUDA runs
+    DLDevice home;  // of the outputs that the context owns, in this run
+
     size_t memory, memory_limit;
-    int slot_count;
+    size_t slot_count, slot_capacity;
     Holding *slots;
     Holding scratch;
-    Holding *input_copies;
+    Copies *input_copies;
 
     int64_t *dimensions;
     void **inputs;
@@ -41,11 +55,17 @@ struct pliant_context {
 };
 
 // Each returns memory whose contents are undefined, or null after setting the context's error.
-void *context_hold(pliant_context *context, Holding *holding, int64_t bytes);
+void *context_hold(pliant_context *context, Holding *holding, Place place, int64_t bytes);
 void *context_hold_slot(pliant_context *context, int slot, int64_t bytes);
 void *context_hold_output(pliant_context *context, OutputState *output, int64_t bytes);
 // Moves a block out of the context.
 MemoryBlock context_let_go(pliant_context *context, Holding *holding);
+// Frees the block of an output, or keeps it for a later one.
+void context_recycle(pliant_context *context, MemoryBlock block);
+
+// Counts a launch, if there is such a step.
+void context_add_time(pliant_context *context, int step, int64_t nanoseconds);
+void context_fail_check(pliant_context *context, int check, const pliant_i64 *values);
 
 // Checks the inputs against the signature, and sets the context's dimensions.
 bool arguments_check_inputs(pliant_context *context, const DLTensor *const *inputs, int count);

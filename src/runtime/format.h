@@ -7,7 +7,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are read and written in the host's order");
 
 #define FORMAT_MAGIC "\x89PLIANT\n"
-enum { FORMAT_VERSION = 1, FORMAT_PAGE = 4096 };
+enum { FORMAT_VERSION = 1, FORMAT_PAGE = 4096, FORMAT_DEVICE_CODE_ALIGNMENT = 16 };
 
 // The table of sections follows it at once.
 typedef struct {
@@ -26,6 +26,8 @@ typedef enum {
     SECTION_STEPS = SECTION_TAG('S', 'T', 'E', 'P'),
     SECTION_DESCRIPTION = SECTION_TAG('D', 'E', 'S', 'C'),
     SECTION_CODE = SECTION_TAG('C', 'O', 'D', 'E'),
+    SECTION_CUBIN = SECTION_TAG('C', 'U', 'B', 'N'),
+    SECTION_PTX = SECTION_TAG('C', 'P', 'T', 'X'),
     SECTION_WEIGHTS = SECTION_TAG('W', 'G', 'H', 'T'),
 } SectionTag;
 
@@ -37,7 +39,7 @@ enum {
 typedef struct {
     uint32_t tag;
     uint16_t flags;
-    uint16_t variant; // of code, its Isa
+    uint16_t variant; // of code, its Isa; of device code, its architecture
     uint64_t offset, size, checksum;
 } FileSection;
 

@@ -1,7 +1,6 @@
 #include "runtime/memory.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,11 +34,26 @@ void pages_unmap(const void *pages, size_t bytes) {
     if (pages) munmap((void *)pages, mapped_size(bytes));
 }
 
-MemoryBlock memory_allocate(size_t bytes) {
+bool list_reserve(void *items, size_t *capacity, size_t count, size_t item_size) {
+    if (*capacity > count) return true;
+    void *grown;
+    memcpy(&grown, items, sizeof grown);
+    grown = reallocarray(grown, 2 * count + 1, item_size);
+    if (!grown) return false;
+    memcpy(items, &grown, sizeof grown);
+    *capacity = 2 * count + 1;
+    return true;
+}
+
+size_t memory_capacity(size_t bytes) {
     // Between four and eight steps to each doubling.
     size_t step = CACHE_LINE;
     while (step * 8 <= bytes) step *= 2;
-    size_t capacity = mapped_size(round_up(bytes ? bytes : 1, step));
+    return round_up(bytes ? bytes : 1, step);
+}
+
+MemoryBlock memory_allocate(size_t bytes) {
+    size_t capacity = mapped_size(memory_capacity(bytes));
     char *data = capacity < LEAST_HUGE ? aligned_alloc(CACHE_LINE, capacity) : pages_map(capacity);
     return (MemoryBlock){data, data ? capacity : 0};
 }

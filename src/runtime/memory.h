@@ -1,6 +1,7 @@
 // Memory from the system, and a small cache of it for outputs.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
@@ -9,13 +10,23 @@ enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 void *pages_map(size_t bytes);
 void pages_unmap(const void *pages, size_t bytes);
 
+// Makes room for `count` items in a list from malloc, whose pointer is at `items`. After a success that is
+// not null.
+bool list_reserve(void *items, size_t *capacity, size_t count, size_t item_size);
+
+// Pinned memory is the host's, but a GPU reaches it too. The functions here only deal with ON_HOST.
+typedef enum { ON_HOST, ON_DEVICE, PINNED } Place;
+
 // Memory that is aligned to a cache line. {0} is no block.
 typedef struct {
     char *data;
     size_t capacity;
+    Place place;
 } MemoryBlock;
 
-// Capacities grow geometrically, so slowly rising sizes seldom need a new block. No block on failure.
+// Capacities grow geometrically, so slowly rising sizes seldom need a new block.
+size_t memory_capacity(size_t bytes);
+// No block on failure.
 MemoryBlock memory_allocate(size_t bytes);
 void memory_free(MemoryBlock block);
 

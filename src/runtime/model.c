@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/cuda/gpu.h"
+
 const char *pliant_version(void) { return PLIANT_VERSION; }
 
 static bool map_open_file(pliant_model *model, int file, pliant_error *error) {
@@ -53,9 +55,12 @@ static bool open_model(pliant_model *model, pliant_error *error) {
         !tables_read(model, &sections, error))
         return false;
     model->weights = file + sections.weights->offset;
+    model->weight_bytes = sections.weights->size;
+    model->info.device_type = sections.device_code ? kDLCUDA : kDLCPU;
+    if (sections.device_code) model->gpus = gpu_list_new();
     // Room for a caller that holds one run's outputs during the next, with a few sizes to spare.
     model->recycler = recycler_new(2 * model->info.output_count + 4);
-    if (!model->recycler) return error_out_of_memory(error);
+    if (!model->recycler || (sections.device_code && !model->gpus)) return error_out_of_memory(error);
     return library_open(model, file + sections.code->offset, sections.code->size, error);
 }
 
@@ -84,6 +89,7 @@ pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_err
 
 void pliant_model_free(pliant_model *model) {
     if (!model) return;
+    if (model->gpus) gpu_list_free(model->gpus);
     if (model->library) dlclose(model->library);
     if (model->recycler) {
         recycler_close(model->recycler);

@@ -13,12 +13,16 @@ typedef struct {
     const char *origin, *message; // each {} in the message stands for a value
 } CheckNote;
 
+typedef struct GpuList GpuList;
+
 struct pliant_model {
     pliant_model_info info;
     enum { FILE_BORROWED, FILE_MAPPED, FILE_COPIED } file_kind;
     int32_t check_count;
     const CheckNote *checks;
     const char *weights;
+    size_t weight_bytes;
+    GpuList *gpus; // those that it has run on; null for a model that runs on the CPU
     void *library;
     pliant_entry_function *entry;
     Recycler *recycler; // of outputs
@@ -27,10 +31,13 @@ struct pliant_model {
 // The sections that this machine uses.
 typedef struct {
     const FileSection *signature, *checks, *steps, *description, *code, *weights;
+    const FileSection *device_code; // any of it; null for a model that runs on the CPU
 } Sections;
 
 // Verifies a file that is aligned to a page, and finds its sections.
 bool sections_find(const char *file, size_t size, Sections *sections, pliant_error *error);
+// The best code in a verified file for a GPU, such as 90 for sm_90. Null on failure.
+const FileSection *sections_find_device_code(const FileHeader *header, int architecture, pliant_error *error);
 
 // Reads the signature, checks, steps and description. Call tables_free even after a failure.
 bool tables_read(pliant_model *model, const Sections *sections, pliant_error *error);

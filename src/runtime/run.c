@@ -1,5 +1,5 @@
 // One run of a model, from the caller's tensors to the model's code.
-#include "runtime/context.h"
+#include "runtime/cuda/device.h"
 #include "runtime/tensor.h"
 
 static bool any_overlaps(const DLTensor *const *tensors, int count, MemoryBlock block) {
@@ -14,23 +14,31 @@ static bool stage_inputs(pliant_context *context, const DLTensor *const *inputs)
             context->inputs[i] = tensor_data(inputs[i]);
             continue;
         }
-        context->inputs[i] = context_hold(context, &context->input_copies[i], tensor_bytes(inputs[i]));
+        context->inputs[i] =
+            context_hold(context, &context->input_copies[i].dense, ON_HOST, tensor_bytes(inputs[i]));
         if (!context->inputs[i]) return false;
         tensor_gather(inputs[i], context->inputs[i]);
     }
     return true;
 }
 
-static void call_code(pliant_context *context, const DLTensor *const *inputs) {
-    const pliant_model *model = context->model;
-    context->error.status = PLIANT_OK;
-    context->error.message[0] = 0;
-    if (!stage_inputs(context, inputs)) return;
-    pliant_call call = {&CONTEXT_SERVICES,   context,      model->weights, context->inputs,
+static void enter_code(pliant_context *context, const char *weights) {
+    pliant_call call = {&CONTEXT_SERVICES,   context,      weights, context->inputs,
                         context->dimensions, context->seed};
-    if (model->entry(&call) != 0 && context->error.status == PLIANT_OK)
+    if (context->model->entry(&call) != 0 && context->error.status == PLIANT_OK)
         error_set(&context->error, PLIANT_UNSUPPORTED,
                   "the model's code failed without a reason; update Pliant");
+}
+
+static void call_code(pliant_context *context, const DLTensor *const *inputs) {
+    context->error.status = PLIANT_OK;
+    context->error.message[0] = 0;
+    if (context->model->gpus) {
+        if (device_begin_run(context, inputs)) enter_code(context, context->device->gpu->weights);
+        device_end_run(context);
+    } else if (stage_inputs(context, inputs)) {
+        enter_code(context, context->model->weights);
+    }
 }
 
 static void call_within_limit(pliant_context *context, const DLTensor *const *inputs) {
@@ -47,18 +55,22 @@ static void call_within_limit(pliant_context *context, const DLTensor *const *in
 // Runs on arguments that were checked. `outputs` may be null.
 static void run(pliant_context *context, const DLTensor *const *inputs, const DLTensor *const *outputs) {
     const pliant_model_info *info = &context->model->info;
+    context->home = (DLDevice){kDLCPU};
+    for (int i = 0; i < info->input_count; i++)
+        if (tensor_is_on_device(inputs[i])) context->home = inputs[i]->device;
     for (int i = 0; i < info->output_count; i++) {
         OutputState *output = &context->outputs[i];
         output->given = outputs ? outputs[i] : NULL;
         output->tensor = &output->turns[output->tensor == output->turns];
         output->tensor->data = NULL;
+        output->tensor->device = output->given ? output->given->device : context->home;
         // An output that comes back as an input is set aside, and this run writes to another block.
         if (any_overlaps(inputs, info->input_count, output->own.block))
             output->lent = context_let_go(context, &output->own);
     }
     call_within_limit(context, inputs);
     for (int i = 0; i < info->output_count; i++) {
-        recycler_give(context->model->recycler, context->outputs[i].lent);
+        context_recycle(context, context->outputs[i].lent);
         context->outputs[i].lent = (MemoryBlock){0};
     }
 }

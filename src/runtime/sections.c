@@ -77,6 +77,8 @@ static const FileSection **place_of(Sections *sections, uint32_t tag) {
     case SECTION_STEPS: return &sections->steps;
     case SECTION_DESCRIPTION: return &sections->description;
     case SECTION_CODE: return &sections->code;
+    case SECTION_CUBIN:
+    case SECTION_PTX: return &sections->device_code;
     case SECTION_WEIGHTS: return &sections->weights;
     default: return NULL;
     }
@@ -118,4 +120,26 @@ bool sections_find(const char *file, size_t size, Sections *sections, pliant_err
         return damaged(error, "a section is missing");
     if (sections->weights->offset % FORMAT_PAGE) return damaged(error, "its weights are not aligned");
     return sections->code || refuse_cpu(header, table, host, error);
+}
+
+// Machine code runs on later GPUs of its own generation, and PTX on all later ones, but is slow to load.
+static int suitability(const FileSection *section, int architecture) {
+    if (section->variant > architecture) return 0;
+    if (section->tag == SECTION_CUBIN && section->variant / 10 == architecture / 10)
+        return architecture + section->variant;
+    return section->tag == SECTION_PTX ? section->variant : 0;
+}
+
+const FileSection *sections_find_device_code(const FileHeader *header, int architecture,
+                                             pliant_error *error) {
+    const FileSection *table = (const FileSection *)(header + 1), *end = table + header->section_count,
+                      *best = table;
+    for (const FileSection *section = table; section < end; section++)
+        if (suitability(section, architecture) > suitability(best, architecture)) best = section;
+    if (suitability(best, architecture)) return best;
+    error_set(error, PLIANT_UNSUPPORTED, "this GPU is sm_%d, but the file only has code for", architecture);
+    for (const FileSection *section = table; section < end; section++)
+        if (section->tag == SECTION_CUBIN) error_append(error, " sm_%d,", section->variant);
+    error_append(error, " and later ones; use another GPU, or compile the model again with --target cpu");
+    return NULL;
 }

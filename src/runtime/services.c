@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/context.h"
+#include "runtime/cuda/device.h"
 #include "runtime/pool.h"
 #include "runtime/tensor.h"
 
@@ -36,6 +36,7 @@ static void *place_output(pliant_context *context, int number, const pliant_i64 
     tensor_set_dense_strides(output->tensor);
     output->tensor->data =
         output->given ? use_given(context, port, output) : context_hold_output(context, output, bytes);
+    if (context->device && output->tensor->data) return transfer_place_output(context->device, output);
     return output->tensor->data;
 }
 
@@ -52,12 +53,14 @@ static void call_kernel(void *argument, int thread, int64_t begin, int64_t end) 
     call->kernel(call->buffers, call->sizes, begin, end, call->scratch + thread * call->scratch_stride);
 }
 
+static bool may_go_on(pliant_context *context) {
+    return !atomic_load_explicit(&context->cancelled, memory_order_relaxed) ||
+           error_set(&context->error, PLIANT_CANCELLED, "the run was cancelled");
+}
+
 static int launch(pliant_context *context, int step, pliant_kernel *kernel, void *const *buffers,
                   const pliant_i64 *sizes, pliant_i64 tasks, pliant_i64 grain, pliant_i64 scratch_bytes) {
-    if (atomic_load_explicit(&context->cancelled, memory_order_relaxed)) {
-        error_set(&context->error, PLIANT_CANCELLED, "the run was cancelled");
-        return 1;
-    }
+    if (!may_go_on(context)) return 1;
     if (tasks <= 0) return 0;
     if (grain < 1) grain = 1;
     int threads = pool_useful_threads(context->threads, tasks, grain);
@@ -65,19 +68,17 @@ static int launch(pliant_context *context, int step, pliant_kernel *kernel, void
     KernelCall call = {kernel, buffers, sizes};
     bool sane = 0 <= scratch_bytes && scratch_bytes <= LARGEST_SIZE;
     if (sane) call.scratch_stride = (scratch_bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-    call.scratch = context_hold(context, &context->scratch, sane ? threads * call.scratch_stride : INT64_MAX);
+    call.scratch =
+        context_hold(context, &context->scratch, ON_HOST, sane ? threads * call.scratch_stride : INT64_MAX);
     if (!call.scratch) return 1;
 
     int64_t start = context->timing ? nanoseconds_now() : 0;
     pool_run(call_kernel, &call, tasks, grain, threads);
-    if (context->timing && 0 <= step && step < context->model->info.step_count) {
-        context->step_times[step].launches++;
-        context->step_times[step].nanoseconds += nanoseconds_now() - start;
-    }
+    if (context->timing) context_add_time(context, step, nanoseconds_now() - start);
     return 0;
 }
 
-static void fail_check(pliant_context *context, int check, const pliant_i64 *values) {
+void context_fail_check(pliant_context *context, int check, const pliant_i64 *values) {
     const CheckNote *note = &context->model->checks[check];
     error_set(&context->error, PLIANT_CHECK_FAILED, "%s%s", note->origin, *note->origin ? ": " : "");
     const char *text = note->message;
@@ -86,5 +87,19 @@ static void fail_check(pliant_context *context, int check, const pliant_i64 *val
     error_append(&context->error, "%s", text);
 }
 
-const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES, context_hold_slot, place_output, launch,
-                                          fail_check};
+static int launch_on_device(pliant_context *context, int step, const pliant_i64 *words, int word_count,
+                            pliant_i64 blocks, int threads) {
+    Device *device = context->device;
+    return !may_go_on(context) ||
+           !queue_add(device, device->gpu->kernels[step], step, words, (size_t)word_count, blocks, threads);
+}
+
+static pliant_i64 *report(pliant_context *context, int check, int records, int length) {
+    return reports_add(context->device, check, records, length);
+}
+
+static int synchronize(pliant_context *context) { return !reports_wait(context->device); }
+
+const pliant_services CONTEXT_SERVICES = {
+    sizeof CONTEXT_SERVICES, context_hold_slot, place_output, launch,
+    context_fail_check,      launch_on_device,  report,       synchronize};

@@ -18,8 +18,7 @@ int64_t tensor_bytes(const DLTensor *tensor) {
     return bytes <= LARGEST_SIZE ? bytes : -1;
 }
 
-// The first of the trailing axes whose elements lie side by side, and how many elements those axes hold.
-static int first_dense_axis(const DLTensor *tensor, int64_t *count) {
+int tensor_first_dense_axis(const DLTensor *tensor, int64_t *count) {
     int axis = tensor->ndim;
     for (*count = 1; axis > 0; axis--) {
         int64_t size = tensor->shape[axis - 1];
@@ -33,7 +32,7 @@ bool tensor_is_dense(const DLTensor *tensor) {
     int64_t count;
     return !tensor_bytes(tensor) ||
            (((uintptr_t)tensor_data(tensor) & (uintptr_t)(element_bytes(tensor) - 1)) == 0 &&
-            first_dense_axis(tensor, &count) == 0);
+            tensor_first_dense_axis(tensor, &count) == 0);
 }
 
 bool tensor_overlaps(const DLTensor *tensor, const char *data, size_t bytes) {
@@ -69,7 +68,7 @@ static char *gather_axes(const DLTensor *tensor, int axis, int end, size_t run, 
 
 void tensor_gather(const DLTensor *tensor, char *to) {
     int64_t count;
-    int strided_axes = first_dense_axis(tensor, &count);
+    int strided_axes = tensor_first_dense_axis(tensor, &count);
     size_t run = (size_t)(count * element_bytes(tensor));
     if (strided_axes)
         gather_axes(tensor, 0, strided_axes, run, tensor_data(tensor), to);

@@ -7,12 +7,18 @@ static inline char *tensor_data(const DLTensor *tensor) {
     return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
 }
 
+static inline bool tensor_is_on_device(const DLTensor *tensor) {
+    return tensor->device.device_type == kDLCUDA;
+}
+
 static inline bool dtype_equal(DLDataType x, DLDataType y) {
     return x.code == y.code && x.bits == y.bits && x.lanes == y.lanes;
 }
 
 // The bytes of a dense tensor of this shape; -1 if a size is negative, or it or the result is too large.
 int64_t tensor_bytes(const DLTensor *tensor);
+// The first of the trailing axes whose elements lie side by side, and how many elements those axes hold.
+int tensor_first_dense_axis(const DLTensor *tensor, int64_t *count);
 // Whether it is row-major, without gaps, and aligned to its elements.
 bool tensor_is_dense(const DLTensor *tensor);
 // Whether the span from its lowest element to its highest meets these bytes.

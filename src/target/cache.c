@@ -10,7 +10,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 
-enum { ENTRIES = 1024, MAX_OBJECT_BYTES = 1 << 20 };
+enum { ENTRIES = 1024, MAX_OBJECT_BYTES = 8 << 20 };
 
 typedef struct {
     const char *key;

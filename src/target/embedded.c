@@ -1,6 +1,8 @@
 // embedded_files.inc, which src/kernels/CMakeLists.txt writes, lists each file as EMBED_KERNELS(isa, path) or
-// EMBED_HEADER(name, path).
+// EMBED_HEADER(symbol, path).
 #include "target/embedded.h"
+
+#include <string.h>
 
 #define EMBED(name, path)                                                                                    \
     __asm__(".pushsection .rodata\n"                                                                         \
@@ -30,7 +32,8 @@ Bytes embedded_kernels(Isa isa) {
 EmbeddedHeaders embedded_headers(Job *job) {
     EmbeddedHeaders headers = {0};
 #define EMBED_KERNELS(name, path)
-#define EMBED_HEADER(name, path) push(job, &headers, (EmbeddedHeader){#name ".h", CONTENTS(name)});
+#define EMBED_HEADER(name, path)                                                                             \
+    push(job, &headers, (EmbeddedHeader){strrchr(path, '/') + 1, CONTENTS(name)});
 #include "embedded_files.inc"
 #undef EMBED_KERNELS
 #undef EMBED_HEADER

@@ -1,0 +1,94 @@
+// A context's use of a GPU. Those functions that can fail set the context's error.
+#pragma once
+
+#include "runtime/context.h"
+#include "runtime/cuda/gpu.h"
+
+typedef struct {
+    CUfunction kernel;
+    int step; // -1 for the runtime's own copies
+    unsigned blocks, threads;
+    size_t first_word, bytes;
+} Launch;
+
+// Launches that go to the driver together, and their parameters.
+typedef struct {
+    Launch *launches;
+    pliant_i64 *words;
+    size_t count, capacity, word_count, word_capacity;
+} Batch;
+
+typedef struct {
+    int check, records, length;
+    const pliant_i64 *words;
+} Report;
+
+typedef struct LaunchGraph LaunchGraph;
+
+struct Device {
+    pliant_context *context;
+    Gpu *gpu;
+    const Driver *driver;
+    pliant_error *error;
+    CUstream stream;
+
+    Batch queue;
+    int batches_sent;    // in this run
+    bool unsettled;      // this run is growing memory, so its addresses are not worth a graph
+    LaunchGraph *graphs; // the latest used first
+    int graph_count;
+
+    Report *reports; // since the last wait
+    size_t report_count, report_capacity;
+    MemoryBlock *pages; // that hold reports
+    size_t page_count, page_capacity, page, page_used;
+
+    CUevent marker; // of the end of the last run, while `uploading`
+    bool uploading; // the GPU may still be reading staged inputs
+};
+
+// device.c: runs and memory.
+
+// Binds the context to its GPU, and gives the code's inputs their device addresses.
+bool device_begin_run(pliant_context *context, const DLTensor *const *inputs);
+// Follows device_begin_run whatever happened since. Delivers the outputs, or finds the earliest failure.
+void device_end_run(pliant_context *context);
+MemoryBlock device_allocate(Device *device, Place place, size_t bytes);
+void device_free(Device *device, MemoryBlock block);
+// Waits for the GPU, and gives back all that was kept for later runs.
+void device_trim(Device *device);
+// Call it on a trimmed device.
+void device_close(Device *device);
+// Orders all later work after the work on the stream so far.
+void device_set_stream(Device *device, CUstream stream);
+
+// transfer.c: tensors on their way in and out.
+
+bool transfer_inputs(Device *device, const DLTensor *const *inputs);
+// Where the code should write an output whose `tensor` says where it must end up. Null on failure.
+void *transfer_place_output(Device *device, OutputState *output);
+bool transfer_outputs(Device *device);
+
+// queue.c: launches.
+
+bool queue_add(Device *device, CUfunction kernel, int step, const void *words, size_t word_count,
+               int64_t blocks, int threads);
+// Sends what is queued to the stream.
+bool queue_flush(Device *device);
+// The launch's parameters, which point into the batch and `extra`.
+CUDA_KERNEL_NODE_PARAMS batch_describe(const Batch *batch, const Launch *launch, CUextra *extra);
+bool batch_copy(Batch *to, const Batch *from, pliant_error *error);
+void batch_free(Batch *batch);
+
+// graphs.c
+
+// Launches the queue as a graph.
+bool graphs_launch(Device *device);
+void graphs_free(Device *device);
+
+// reports.c
+
+pliant_i64 *reports_add(Device *device, int check, int records, int length);
+// Flushes the queue, waits for the stream, and fails the first check that was reported.
+bool reports_wait(Device *device);
+void reports_free(Device *device);
