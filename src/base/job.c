@@ -62,6 +62,8 @@ void job_fail(Job *job, const char *format, ...) {
     unwind(job, text_string(&message));
 }
 
+void job_fail_again(Job *job) { unwind(job, job->failure); }
+
 static Cleanup *add_cleanup(Job *job, size_t payload_bytes) {
     Cleanup *cleanup = calloc(1, sizeof *cleanup + payload_bytes);
     if (!cleanup) return NULL;

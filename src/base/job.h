@@ -25,6 +25,8 @@ void job_end(Job *job);
 // Runs `work` and returns whether it ended without a failure. Attempts nest, and nothing is rolled back.
 bool job_attempt(Job *job, JobWork *work, void *argument);
 _Noreturn void job_fail(Job *job, const char *format, ...) PRINTF_LIKE(2);
+// Passes on the failure that an attempt caught.
+_Noreturn void job_fail_again(Job *job);
 
 // Zeroed memory for `count` items, aligned to 16 bytes.
 void *job_alloc(Job *job, size_t count, size_t item_size);

@@ -38,8 +38,8 @@ typedef Value *Lowering(Graph *g, Call *c);
 
 // Signatures (signature.c).
 //
-// A signature is "inputs; attributes". `name?` is optional, `name...` takes all the inputs that are left, and
-// `name=value` has a default: a word, an integer, or a number with a point.
+// A signature is "inputs; attributes". `name?` is optional, `name...` takes all the inputs that are left,
+// `name*` too but needs none, and `name=value` has a default: a word, an integer, or a number with a point.
 
 typedef struct {
     const char *name, *fallback;

@@ -8,10 +8,10 @@ Parameters parse_signature(Graph *g, const char *signature) {
     Parameters parameters = {0};
     const char *attributes = signature + strcspn(signature, ";");
     for (const char *word = signature; *(word += strspn(word, "; "));) {
-        int length = (int)strcspn(word, "; "), name_length = (int)strcspn(word, "?.=; ");
+        int length = (int)strcspn(word, "; "), name_length = (int)strcspn(word, "?.*=; ");
         char mark = word[name_length];
-        Parameter parameter = {formatted(g, "%.*s", name_length, word), NULL, word > attributes, mark == '?',
-                               mark == '.'};
+        Parameter parameter = {formatted(g, "%.*s", name_length, word), NULL, word > attributes,
+                               mark == '?' || mark == '*', mark == '.' || mark == '*'};
         if (mark == '=')
             parameter.fallback = formatted(g, "%.*s", length - name_length - 1, word + name_length + 1);
         push(g, &parameters, parameter);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ir/flow.h"
 #include "ir/index_arithmetic.h"
 #include "ir/transform.h"
 
@@ -29,7 +30,22 @@ static bool is_inhabited(Graph *g, const Shape *domain) {
 
 const Expr *effect_fact(Graph *g, const Value *effect) {
     if (effect->op == OP_SIZE) return effect->known;
-    return effect->domain.rank ? NULL : scalar_expr(g, effect->body);
+    return effect->op != OP_CHECK || effect->domain.rank ? NULL : scalar_expr(g, effect->body);
+}
+
+void assume_effect(Graph *g, const Value *effect) {
+    const Expr *fact = effect_fact(g, effect);
+    if (fact && !expr_is(fact, 0)) assume(g->arith, fact);
+    if (is_bound(effect)) cross_bound(g, effect);
+}
+
+// A check that is sure to fail is an error now, unless it is in a region, which may never run.
+static void record_failure(Graph *g, Value *check) {
+    if (!g->region) refuse(g, check);
+    check->body = scalar_of(g, TYPE_BOOL, 0);
+    push(g, &g->effects, check);
+    g->region->doomed = true;
+    if (g->region->abandons) refuse(g, check);
 }
 
 void record_effect(Graph *g, Value *effect) {
@@ -39,11 +55,13 @@ void record_effect(Graph *g, Value *effect) {
         Verdict verdict = condition ? prove(g->arith, condition) : UNKNOWN;
         facts_leave(g->arith, scope);
         if (verdict == PROVED) return;
-        if (verdict == REFUTED && is_inhabited(g, &effect->domain)) refuse(g, effect);
+        if (verdict == REFUTED && is_inhabited(g, &effect->domain)) {
+            record_failure(g, effect);
+            return;
+        }
     }
     push(g, &g->effects, effect);
-    const Expr *fact = effect_fact(g, effect);
-    if (fact) assume(g->arith, fact);
+    assume_effect(g, effect);
 }
 
 static void show(Graph *g, const Scalar *x, Text *message, Scalars *shown) {
@@ -134,14 +152,15 @@ const Expr *graph_size(Graph *g, const Scalar *x, const Expr *low, const Expr *h
     require(g, !type_is_float(x->type), "a size must be an integer, not %s", TYPES[x->type].name);
     x = scalar_simplify(g, x);
     const Expr *size = trace_size(g, x, 0);
-    if (!size) size = map_get(&g->sizes_read, x);
     if (size) return size;
+    const Value *read = map_get(&g->sizes_read, x);
+    if (read && is_visible(read)) return read->size;
 
     size = graph_variable(g, "size");
-    map_put(g->job, &g->sizes_read, x, size);
     const Expr *known = expr_and(a, expr_le(a, low ? low : expr_int(a, -MAX_SIZE), size),
                                  expr_le(a, size, high ? high : expr_int(a, MAX_SIZE)));
-    graph_build(
+    read = graph_build(
         g, (Value){OP_SIZE, TYPE_I64, .body = scalar_cast(g, TYPE_I64, x), .size = size, .known = known});
+    map_put(g->job, &g->sizes_read, x, read);
     return size;
 }

@@ -3,5 +3,5 @@
 
 #include "ir/graph.h"
 
-// Lists a new size or check, unless it is proved to pass, and assumes what it establishes.
+// Lists a new effect, unless it is a check that is proved to pass, and assumes what it establishes.
 void record_effect(Graph *g, Value *effect);

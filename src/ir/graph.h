@@ -21,6 +21,8 @@ typedef struct {
 
 typedef struct Value Value;
 typedef struct Scalar Scalar;
+typedef struct Flow Flow;
+typedef struct Region Region;
 typedef Vec(Value *) Values;
 typedef Vec(const Scalar *) Scalars;
 
@@ -61,8 +63,14 @@ typedef enum {
     OP_SCAN,     // y[..., i] = body(..., 0) to body(..., i), combined by `combine` along `axis`
     OP_SORT,     // the first positions of body(i) along the last axis, in stable order; NaN is greatest
     OP_SCATTER,  // `base`; then for each i in order, if extra[0](i): y[extra[1...](i)] combine= body(i)
-    OP_SIZE,     // binds the variable `size` to the i64 body. It has no elements
-    OP_CHECK,    // the run fails with `message` unless body(i) holds for each i. It has no elements
+    OP_CELL,     // what the bounds of an `if` or a loop last passed to it: see flow.h
+    // The rest are effects. They have no elements.
+    OP_SIZE,  // binds the variable `size` to the i64 body
+    OP_CHECK, // the run fails with `message` unless body(i) holds for each i
+    OP_IF,    // these four bound regions: see flow.h
+    OP_ELSE,
+    OP_LOOP,
+    OP_END,
 } Op;
 
 // Where in the model a value came from, for messages.
@@ -88,7 +96,14 @@ struct Value {
     bool stored;             // compute: kept in memory for its layout, so loads do not look through it
     const Scalar **contents; // of a small value: each element that is a constant or an index, or else NULL
     const Origin *origin;
+    Region *region;    // the innermost one around it, if any. It may rely on the facts there
+    Flow *flow;        // bound
+    Values passed;     // bound: for the flow's cells
+    unsigned own_axes; // cell: bit k says that its size k is a variable, which each passing sets
+    bool grows;        // cell
 };
+
+static inline bool is_effect(const Value *x) { return x->op >= OP_SIZE; }
 
 typedef struct {
     const char *name;
@@ -109,7 +124,8 @@ typedef struct Graph {
     Vec(Dimension) dimensions;
     Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
     Ports inputs, outputs;
-    Values effects;       // sizes and checks, in order. Each is a fact for all that is built after it
+    Values effects;       // in order. Each is a fact for all that is built after it in its region
+    Region *region;       // in which new values are built
     const Origin *origin; // given to new values
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
@@ -196,12 +212,15 @@ void ensure_each(Graph *g, Shape domain, const Scalar *condition, const char *me
 
 // The condition that holds once a size or a check has run, or NULL.
 const Expr *effect_fact(Graph *g, const Value *effect);
+// Moves past an effect, to the region and the facts that follow it.
+void assume_effect(Graph *g, const Value *effect);
 
 // Whole graphs.
 
 // The values that `value` reads, each once, in order of first use.
 Values value_operands(Graph *g, const Value *value);
-// All that the effects and outputs need, operands first. The order depends on structure alone.
+// All that the effects and outputs need, operands first, and each value in its own region. The order depends
+// on structure alone.
 Values graph_order(Graph *g);
 // Goes back to knowing only the ranges of the dimensions, so that the graph can be built or walked afresh.
 void graph_forget_effects(Graph *g);

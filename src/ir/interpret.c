@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ir/block.h"
+#include "ir/flow.h"
 #include "ir/transform.h"
 
 enum { ALIGNMENT = 64, MIN_LANES = 8 };
@@ -186,22 +187,94 @@ static void run_check(Machine *m, const Value *x) {
 
 // Runs a value whose operands have run.
 static void run(Machine *m, const Value *x) {
-    if (x->op == OP_INPUT) return;
+    if (x->op == OP_INPUT || x->op == OP_CELL) return;
     const char *where = m->job->where;
     if (x->origin) m->job->where = origin_string(m->g, x->origin);
     Array *result = keep(m, Array, measure(m, x->type, &x->shape));
     switch (x->op) {
-    case OP_INPUT:
-    case OP_CONSTANT: result->data = x->data; break;
     case OP_COMPUTE: fill(m, result, x->body); break;
     case OP_SCAN: run_scan(m, x, result); break;
     case OP_SORT: run_sort(m, x, result); break;
     case OP_SCATTER: run_scatter(m, x, result); break;
     case OP_SIZE: run_size(m, x); break;
     case OP_CHECK: run_check(m, x); break;
+    default: result->data = x->data;
     }
     map_put(m->job, m->arrays, x, result);
     m->job->where = where;
+}
+
+// Control flow.
+
+// The elements of a growing cell after `piece` is added.
+static void append(Machine *m, const Value *cell, Array *piece) {
+    const Array *before = map_get(m->arrays, cell), added = *piece;
+    piece->sizes[0] += before->sizes[0];
+    char *elements = give_memory(m->g, piece);
+    if (array_count(before)) memcpy(elements, before->data, array_bytes(before));
+    if (array_count(&added)) memcpy(elements + array_bytes(before), added.data, array_bytes(&added));
+}
+
+static void fill_cell(Machine *m, const Value *cell, Array *array) {
+    map_put(m->job, m->arrays, cell, array);
+    for (int axis = 0; axis < array->rank; axis++)
+        if (is_own_size(cell, axis)) machine_bind(m, cell->shape.at[axis], &array->sizes[axis]);
+}
+
+static void pass(Machine *m, const Value *bound) {
+    Value *const *cells = bound->flow->cells.items;
+    Array *arrays = allocate(m, Array, bound->passed.count);
+    for (int k = 0; k < bound->passed.count; k++) {
+        arrays[k] = *(const Array *)map_get(m->arrays, bound->passed.items[k]);
+        if (cells[k]->grows) append(m, cells[k], &arrays[k]);
+    }
+    for (int k = 0; k < bound->passed.count; k++) fill_cell(m, cells[k], &arrays[k]);
+}
+
+static void run_region(Machine *m, Value *const **next, bool runs);
+
+static void run_if(Machine *m, const Value *x, Value *const **next, bool runs) {
+    bool holds = runs && machine_evaluate(m, bound_expr(m->g, x));
+    for (int side = 1; side >= 0; side--) {
+        run_region(m, next, runs && holds == side);
+        if (runs && holds == side) pass(m, (*next)[-1]);
+    }
+}
+
+static void run_loop(Machine *m, const Value *x, Value *const **next) {
+    int64_t count = machine_evaluate(m, bound_expr(m->g, x)), *counter = allocate(m, int64_t, 1);
+    Value *const *body = *next;
+    machine_bind(m, x->flow->counter, counter);
+    pass(m, x);
+    each (cell, x->flow->cells) {
+        if (!(*cell)->grows) continue;
+        fill_cell(m, *cell, keep(m, Array, {(*cell)->type, (*cell)->shape.rank}));
+        fill_cell(m, *cell, keep(m, Array, measure(m, (*cell)->type, &(*cell)->shape)));
+    }
+    run_region(m, next, false);
+    const Value *end = (*next)[-1];
+    for (bool go_on = true; go_on && *counter < count; ++*counter) {
+        run_region(m, &(Value *const *){body}, true);
+        go_on = machine_evaluate(m, bound_expr(m->g, end));
+        pass(m, end);
+    }
+}
+
+// Runs or skips the next value, with all of its regions if it opens any.
+static void run_next(Machine *m, Value *const **next, bool runs) {
+    const Value *x = *(*next)++;
+    if (x->op == OP_IF)
+        run_if(m, x, next, runs);
+    else if (x->op == OP_LOOP)
+        runs ? run_loop(m, x, next) : run_region(m, next, false);
+    else if (runs)
+        run(m, x);
+}
+
+// Moves past the bound that ends the region.
+static void run_region(Machine *m, Value *const **next, bool runs) {
+    while (!ends_region(**next)) run_next(m, next, runs);
+    ++*next;
 }
 
 // Whole graphs.
@@ -241,7 +314,8 @@ void interpret_graph(Graph *g, const Array *inputs, Array *outputs) {
     Machine *m = machine_new(g, &arrays);
     for (int k = 0; k < g->inputs.count; k++) bind_input(m, &g->inputs.items[k], &inputs[k]);
     Values order = graph_order(g);
-    each (value, order) run(m, *value);
+    for (Value *const *next = order.items; order.count && next < order.items + order.count;)
+        run_next(m, &next, true);
     each (output, g->outputs) *outputs++ = *(const Array *)map_get(&arrays, output->value);
 }
 
@@ -258,7 +332,7 @@ static bool mentions_only_axes(const Graph *g, const Scalar *x) {
 
 // Whether a value is constant if its operands are.
 static bool is_closed(const Graph *g, const Value *x) {
-    if (x->op == OP_INPUT || x->op == OP_SIZE || x->op == OP_CHECK) return false;
+    if (x->op == OP_INPUT || x->op == OP_CELL || is_effect(x)) return false;
     if (shape_static_count(&x->shape) < 0 || shape_static_count(&x->domain) < 0) return false;
     each (scalar, x->extra)
         if (!mentions_only_axes(g, *scalar)) return false;

@@ -1,4 +1,5 @@
 // The order in which values run.
+#include "ir/flow.h"
 #include "ir/transform.h"
 
 static void add_operand(Graph *g, Value *operand, Map *seen, Values *operands) {
@@ -11,6 +12,7 @@ Values value_operands(Graph *g, const Value *value) {
     Values operands = {0};
     Map seen = {0};
     if (value->base) add_operand(g, value->base, &seen, &operands);
+    each (passed, value->passed) add_operand(g, *passed, &seen, &operands);
     Scalars parts = value_parts(g, value);
     each (part, parts)
         if ((*part)->source) add_operand(g, (*part)->source, &seen, &operands);
@@ -23,10 +25,21 @@ typedef struct {
     int next;
 } Visit;
 
+// `lists` has one list for each open region. A region joins the one around it when it ends, so a value from
+// outside comes before the whole region, however late in it that is first used.
+static void place(Graph *g, Values *lists, Value *value) {
+    bool opens = value->op == OP_IF || value->op == OP_LOOP;
+    Values *list = &lists[region_depth(value->region) + opens];
+    push(g, list, value);
+    if (value->op != OP_END) return;
+    each (inner, *list) push(g, list - 1, *inner);
+    list->count = 0;
+}
+
 // Effects come first and keep their order. A value then precedes an effect only if that effect or an earlier
 // one needs it, so it was built before, and cannot rely on the effect's fact.
 Values graph_order(Graph *g) {
-    Values roots = {0}, order = {0};
+    Values roots = {0}, lists[MAX_REGION_DEPTH + 1] = {0};
     each (effect, g->effects) push(g, &roots, *effect);
     each (output, g->outputs) push(g, &roots, output->value);
 
@@ -36,7 +49,7 @@ Values graph_order(Graph *g) {
     while (stack.count) {
         Visit *top = &stack.items[stack.count - 1];
         if (top->next == top->operands.count) {
-            if (top->value) push(g, &order, top->value);
+            if (top->value) place(g, lists, top->value);
             stack.count--;
             continue;
         }
@@ -45,5 +58,5 @@ Values graph_order(Graph *g) {
         map_put(g->job, &seen, operand, operand);
         push(g, &stack, (Visit){operand, value_operands(g, operand)});
     }
-    return order;
+    return lists[0];
 }

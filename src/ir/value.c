@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ir/effects.h"
+#include "ir/flow.h"
 #include "ir/transform.h"
 
 enum {
@@ -24,6 +25,10 @@ static bool same_value(const void *left, const void *right) {
     for (int k = 0; k < x->extra.count; k++)
         if (x->extra.items[k] != y->extra.items[k]) return false;
     return x->data == y->data || (compared_bytes(x) && !memcmp(x->data, y->data, compared_bytes(x)));
+}
+
+static bool same_visible_value(const void *left, const void *right) {
+    return is_visible(left) && is_visible(right) && same_value(left, right);
 }
 
 static uint64_t hash_value(const Value *x) {
@@ -81,14 +86,18 @@ Value *graph_build(Graph *g, Value x) {
     Value *copied = copied_value(g, &x);
     if (copied) return copied;
     uint64_t hash = hash_value(&x);
-    Value *value = map_find(&g->values, hash, &x, same_value);
+    x.region = x.body ? g->region : NULL;
+    Value *value = is_bound(&x) ? NULL : map_find(&g->values, hash, &x, same_visible_value);
     if (value) return value;
 
     if (!x.origin) x.origin = g->origin;
     x.contents = trace_contents(g, &x);
     value = keep(g, Value, x);
-    map_add(g->job, &g->values, hash, value);
-    if (x.op == OP_SIZE || x.op == OP_CHECK) record_effect(g, value);
+    // Regions that work out the same constant, as in packing a weight, share its elements.
+    const Value *twin = map_find(&g->values, hash, &x, same_value);
+    if (twin) map_put(g->job, &g->folded, value, map_get(&g->folded, twin));
+    if (!is_bound(value)) map_add(g->job, &g->values, hash, value);
+    if (is_effect(value)) record_effect(g, value);
     return value;
 }
 
@@ -107,7 +116,7 @@ static const Expr *arithmetic_sequence(Graph *g, const Shape *shape, const void 
     return expr_offset(g->arith, expr_scale(g->arith, flatten(g, &position, shape), second - first), first);
 }
 
-Value *graph_constant(Graph *g, Type type, Shape shape, const void *data) {
+static Value *simplest_constant(Graph *g, Type type, Shape shape, const void *data) {
     int64_t count = shape_static_count(&shape);
     if (count == 0) return graph_compute(g, shape, scalar_of(g, type, 0));
     // A large fill of floats stays data, since it may be a weight, which matmuls want in memory.
@@ -117,6 +126,13 @@ Value *graph_constant(Graph *g, Type type, Shape shape, const void *data) {
     const Expr *sequence = type == TYPE_I64 ? arithmetic_sequence(g, &shape, data, count) : NULL;
     if (sequence) return graph_compute(g, shape, scalar_index(g, sequence));
     return graph_build(g, (Value){OP_CONSTANT, type, shape, shape, .data = data});
+}
+
+// A constant belongs to no region, even as a formula, so importers can keep it for later.
+Value *graph_constant(Graph *g, Type type, Shape shape, const void *data) {
+    Value *constant = simplest_constant(g, type, shape, data);
+    constant->region = NULL;
+    return constant;
 }
 
 Value *graph_compute(Graph *g, Shape shape, const Scalar *body) {

@@ -2,12 +2,15 @@
 
 #include <string.h>
 
+#include "ir/flow.h"
 #include "ir/transform.h"
 
 typedef struct {
     Job *job;
     Graph *g;
-    Exprs variables; // in scope
+    Exprs variables;                       // in scope
+    int outer_variables[MAX_REGION_DEPTH]; // how many of them outlast each open region
+    Map places;                            // from a value to the Region in which the walk met it
 } Verifier;
 
 #define VERIFY(v, condition, ...) require(v, condition, "internal error: " __VA_ARGS__)
@@ -76,8 +79,7 @@ static void verify_parts(Verifier *v, const Value *value) {
     each (part, parts) {
         const Scalar *x = *part;
         VERIFY(v, is_well_typed(x), "a scalar of type %s does not suit its operands", TYPES[x->type].name);
-        VERIFY(v, !x->source || (x->source->op != OP_SIZE && x->source->op != OP_CHECK),
-               "an effect is loaded");
+        VERIFY(v, !x->source || !is_effect(x->source), "an effect is loaded");
         if (!x->extents) continue;
         verify_shape(v, x->extents);
         VERIFY(v, !x->args[x->count - 1]->reduces, "a reduction holds another");
@@ -165,10 +167,13 @@ static bool is_input(const Graph *g, const Value *x) {
     return false;
 }
 
-static bool is_effect(const Graph *g, const Value *x) {
-    each (effect, g->effects)
-        if (*effect == x) return true;
-    return false;
+static bool suits_its_cells(const Value *x) {
+    for (int k = 0; k < x->passed.count; k++) {
+        const Value *cell = k < x->flow->cells.count ? x->flow->cells.items[k] : NULL,
+                    *passed = x->passed.items[k];
+        if (!cell || cell->type != passed->type || cell->shape.rank != passed->shape.rank) return false;
+    }
+    return !x->domain.rank && !x->body->count;
 }
 
 static bool sorts_its_domain(Graph *g, const Value *x) {
@@ -184,6 +189,7 @@ static bool is_well_formed(Graph *g, const Value *x) {
     if (x->op == OP_INPUT) return is_input(g, x);
     if (x->op == OP_CONSTANT) return x->data && shape_static_count(&x->shape) >= 0;
     if (!x->body || (x->op != OP_SORT && x->body->type != x->type)) return false;
+    if (is_bound(x)) return suits_its_cells(x);
     switch (x->op) {
     case OP_SCAN:
         return shape_same(&x->shape, &x->domain) && x->axis >= 0 && x->axis < x->shape.rank &&
@@ -193,10 +199,8 @@ static bool is_well_formed(Graph *g, const Value *x) {
         return x->base && x->base->type == x->type && x->base->shape.rank == x->shape.rank &&
                extras_are_i64(x, 1, x->shape.rank) && x->extra.items[0]->type == TYPE_BOOL &&
                (!x->combine || combines(x->combine, x->type));
-    case OP_SIZE: return is_effect(g, x) && x->type == TYPE_I64 && !x->domain.rank && x->size && x->known;
-    case OP_CHECK:
-        return is_effect(g, x) && x->type == TYPE_BOOL && x->message &&
-               extras_are_i64(x, 0, count_holes(x->message));
+    case OP_SIZE: return x->type == TYPE_I64 && !x->domain.rank && x->size && x->known;
+    case OP_CHECK: return x->type == TYPE_BOOL && x->message && extras_are_i64(x, 0, count_holes(x->message));
     default: return shape_same(&x->shape, &x->domain);
     }
 }
@@ -218,14 +222,67 @@ static void verify_value(Verifier *v, const Value *x) {
     verify_scope(v, variables);
 }
 
+// Regions.
+
+static void verify_operands(Verifier *v, const Value *x) {
+    Values operands = value_operands(v->g, x);
+    each (operand, operands) {
+        const Region *place = map_get(&v->places, *operand);
+        VERIFY(v, place && !place->closed, "a value is used outside its region");
+    }
+}
+
+static void note_place(Verifier *v, const Value *x) {
+    static const Region WHOLE_GRAPH;
+    map_put(v->job, &v->places, x, v->g->region ? v->g->region : &WHOLE_GRAPH);
+}
+
+// Brings the cells of a flow and their sizes into scope, at the start of a loop or after any flow.
+static void declare_cells(Verifier *v, const Value *bound) {
+    Exprs sizes = flow_sizes(v->g, bound->flow);
+    if (bound->flow->counter) push(v, &sizes, bound->flow->counter);
+    each (size, sizes) push(v, &v->variables, *size);
+    each (cell, bound->flow->cells) {
+        verify_shape(v, &(*cell)->shape);
+        if (bound->op == OP_END || !(*cell)->grows) note_place(v, *cell);
+    }
+}
+
+static void walk_past(Verifier *v, const Value *effect) {
+    Graph *g = v->g;
+    VERIFY(v, g->region || !ends_region(effect), "a region ends that never began");
+    if (ends_region(effect))
+        v->variables.count = v->outer_variables[g->region->depth - 1];
+    else if (is_bound(effect))
+        v->outer_variables[region_depth(g->region)] = v->variables.count;
+    assume_effect(g, effect);
+    if (effect->op == OP_LOOP || effect->op == OP_END) declare_cells(v, effect);
+}
+
 void graph_verify(Graph *g) {
     const char *where = g->job->where;
     Verifier *v = &(Verifier){g->job, g};
     each (dimension, g->dimensions) push(v, &v->variables, dimension->variable);
-    each (output, g->outputs)
-        VERIFY(v, output->value->op != OP_SIZE && output->value->op != OP_CHECK, "output '%s' is an effect",
-               output->name);
     Values order = graph_order(g);
-    each (value, order) verify_value(v, *value);
+    Graph before = *g;
+    graph_forget_effects(g);
+    each (value, order) {
+        if ((*value)->op == OP_CELL) continue;
+        verify_value(v, *value);
+        verify_operands(v, *value);
+        if (!is_effect(*value)) {
+            note_place(v, *value);
+            continue;
+        }
+        push(g, &g->effects, *value);
+        walk_past(v, *value);
+    }
+    VERIFY(v, !g->region, "a region never ends");
+    each (output, g->outputs) {
+        const Region *place = map_get(&v->places, output->value);
+        VERIFY(v, place && !place->closed, "output '%s' is an effect, or is inside a region", output->name);
+    }
+    g->values = before.values;
+    g->sizes_read = before.sizes_read;
     g->job->where = where;
 }

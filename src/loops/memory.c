@@ -44,7 +44,7 @@ void plan_memory(Plan *plan) {
     int step = 0;
     each (temporary, plan->temporaries) {
         Storage *storage = *temporary;
-        if (storage->region != IN_SLOT) continue;
+        if (storage->area != IN_SLOT) continue;
         for (; step < storage->first_step; step++)
             each (slot, freed_after[step]) push(plan, &free_slots, *slot);
         storage->index = take_slot(plan, &free_slots, value_bytes(plan->g, storage->tensor));

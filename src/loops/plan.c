@@ -1,5 +1,6 @@
 #include "loops/plan.h"
 
+#include "ir/flow.h"
 #include "ir/transform.h"
 #include "loops/nests.h"
 
@@ -8,15 +9,14 @@ const Expr *value_bytes(Graph *g, const Value *tensor) {
 }
 
 void assume_step(Graph *g, const Step *step) {
-    const Expr *fact = step->effect ? effect_fact(g, step->effect) : NULL;
-    if (fact) assume(g->arith, fact);
+    if (step->effect) assume_effect(g, step->effect);
 }
 
-static Storage *add_storage(Plan *plan, Value *tensor, Region region, int64_t index) {
-    Storage *storage = keep(plan, Storage, {region, index, tensor, plan->steps.count, plan->steps.count});
+Storage *add_storage(Plan *plan, Value *tensor, Area area, int64_t index) {
+    Storage *storage = keep(plan, Storage, {area, index, tensor, plan->steps.count, plan->steps.count});
     map_put(plan->job, &plan->storage, tensor, storage);
-    if (region == IN_WEIGHTS) push(plan, &plan->weights, storage);
-    if (region == IN_SLOT) push(plan, &plan->temporaries, storage);
+    if (area == IN_WEIGHTS) push(plan, &plan->weights, storage);
+    if (area == IN_SLOT) push(plan, &plan->temporaries, storage);
     return storage;
 }
 
@@ -24,14 +24,18 @@ static void schedule_alone(Plan *plan, Value *value) {
     plan->schedule(plan, &(Group){.stages = {&value, 1}}, NULL);
 }
 
-// The storage of a tensor that is about to be read. Schedules make values of their own, which are computed
-// now.
-static Storage *storage_to_read(Plan *plan, Value *tensor) {
+Storage *storage_to_read(Plan *plan, Value *tensor) {
     if (!map_get(&plan->storage, tensor)) {
         if (tensor->op == OP_CONSTANT) return add_storage(plan, tensor, IN_WEIGHTS, 0);
         schedule_alone(plan, tensor);
     }
     return map_get(&plan->storage, tensor);
+}
+
+Storage *storage_of_copy(Plan *plan, Value *tensor) {
+    Value *copy = keep(plan, Value, {OP_COMPUTE, tensor->type, tensor->shape, tensor->shape, .stored = true});
+    copy->body = stored_element(plan->g, tensor);
+    return storage_to_read(plan, copy);
 }
 
 void plan_add(Plan *plan, Kernel *kernel) {
@@ -85,7 +89,9 @@ static void add_group(Plan *plan, const Group *group) {
     Graph *g = plan->g;
     Value *value = group->stages.items[0],
           *source = group->stages.count == 1 ? reshaped_source(g, value) : NULL;
-    if (value->op == OP_CHECK || value->op == OP_SIZE) {
+    if (is_bound(value)) {
+        plan_bound(plan, value);
+    } else if (is_effect(value)) {
         add_effect(plan, group);
     } else if (!shape_static_count(&value->shape)) {
         Kernel *nothing = kernel_new(g, "nothing");
@@ -103,11 +109,10 @@ static void add_output(Plan *plan, int index, int last_effect) {
     Graph *g = plan->g;
     Value *value = g->outputs.items[index].value;
     Storage *storage = storage_to_read(plan, value);
-    if (storage->region != IN_SLOT || (storage->tensor != value && storage->first_step <= last_effect)) {
-        Value *copy = keep(g, Value, {OP_COMPUTE, value->type, value->shape, value->shape, .stored = true});
-        copy->body = stored_element(g, value);
-        value = copy;
-        storage = storage_to_read(plan, copy);
+    if (storage->area != IN_SLOT || storage->tensor->op == OP_CELL ||
+        (storage->tensor != value && storage->first_step <= last_effect)) {
+        storage = storage_of_copy(plan, value);
+        value = storage->tensor;
     }
     *storage = (Storage){IN_OUTPUT, index, value, storage->first_step};
 }

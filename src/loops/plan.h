@@ -11,15 +11,18 @@ enum { REPORT_RECORDS = 128 };
 typedef struct {
     Kernel *kernel;
     Value *effect, *report;
+    Values passed; // by a bound: tensors that are the cells' to keep
 } Step;
 
-typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT } Region;
+typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT, IN_CELL } Area;
 
 typedef struct {
-    Region region;
+    Area area;
     int64_t index; // of the input, output or slot; for a weight, its offset in bytes
     Value *tensor;
     int first_step, last_step;
+    const Value *cell; // IN_CELL: the growing cell at whose end it is computed
+    bool given_away;   // a cell takes its slot, and leaves it its own
 } Storage;
 
 typedef struct Plan Plan;
@@ -34,6 +37,7 @@ struct Plan {
     Map storage; // of each tensor that is computed or used so far. A reshape shares its source's
     Map derived; // what schedules have worked out from a tensor, and can use again
     Vec(Storage *) weights, temporaries;
+    Vec(int) open_regions; // the step at which each began
     int64_t weight_bytes;
     Exprs slot_bytes; // the most that each slot of the workspace holds
 };
@@ -41,8 +45,16 @@ struct Plan {
 Plan *plan_graph(Graph *g, Schedule *schedule);
 // Closes a kernel and adds it as a step, after steps for any new values that it reads.
 void plan_add(Plan *plan, Kernel *kernel);
+// Adds the step for a bound of a region, after steps for any copies that it needs.
+void plan_bound(Plan *plan, Value *bound);
 // Places the weights, and shares slots among temporaries that are never needed together.
 void plan_memory(Plan *plan);
+
+Storage *add_storage(Plan *plan, Value *tensor, Area area, int64_t index);
+// The storage of a tensor that is about to be read. Schedules make values of their own, which are computed
+// now.
+Storage *storage_to_read(Plan *plan, Value *tensor);
+Storage *storage_of_copy(Plan *plan, Value *tensor);
 
 const Expr *value_bytes(Graph *g, const Value *tensor);
 // Assumes what an effect establishes. A walk over the steps starts from graph_forget_effects.

@@ -1,4 +1,5 @@
 // Plans and kernels as text, for people to read.
+#include "ir/flow.h"
 #include "ir/text_form.h"
 #include "loops/plan.h"
 
@@ -57,8 +58,12 @@ static void print_statement(Graph *g, const Statement *s, int depth, Text *out) 
         text_printf(out, "%*sreturn %s\n", 2 * depth + 2, "", scalar_string(g, s->value));
 }
 
+static int64_t index_of(const Plan *plan, const Value *tensor) {
+    return ((const Storage *)map_get(&plan->storage, tensor))->index;
+}
+
 static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
-    static const char *const REGIONS[] = {"input", "weights at", "output", "slot"};
+    static const char *const AREAS[] = {"input", "weights at", "output", "slot", "the end of slot"};
     Graph *g = plan->g;
     text_printf(out, "kernel %s%s%s:\n", k->name, k->condition ? " if " : "",
                 k->condition ? expr_string(g->arith, k->condition) : "");
@@ -70,17 +75,35 @@ static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
             continue;
         }
         const Storage *storage = map_get(&plan->storage, buffer->tensor);
-        text_printf(out, "%s in %s %lld\n", shape_string(g, &buffer->tensor->shape), REGIONS[storage->region],
-                    (long long)storage->index);
+        text_printf(out, "%s in %s %lld\n", shape_string(g, &buffer->tensor->shape), AREAS[storage->area],
+                    (long long)index_of(plan, storage->cell ? storage->cell : buffer->tensor));
     }
     if (k->root) print_statement(g, k->root, 1, out);
+}
+
+static void print_bound(Plan *plan, const Step *step, Text *out) {
+    Arith *a = plan->g->arith;
+    const Value *bound = step->effect;
+    for (int k = 0; k < step->passed.count; k++) {
+        const Value *cell = bound->flow->cells.items[k];
+        if (!cell->grows)
+            text_printf(out, "slot %lld trades with slot %lld\n", (long long)index_of(plan, cell),
+                        (long long)index_of(plan, step->passed.items[k]));
+    }
+    const char *head = expr_string(a, bound_expr(plan->g, bound));
+    if (bound->op == OP_IF) text_printf(out, "if %s\n", head);
+    if (bound->op == OP_ELSE) text_printf(out, "else\n");
+    if (bound->op == OP_LOOP) text_printf(out, "loop %s < %s\n", expr_string(a, bound->flow->counter), head);
+    if (bound->op == OP_END) text_printf(out, bound->flow->counter ? "repeat while %s\n" : "end\n", head);
 }
 
 void plan_print(Plan *plan, Text *out) {
     Graph *g = plan->g;
     each (step, plan->steps) {
         if (step->kernel) print_kernel(plan, step->kernel, out);
-        if (step->effect) {
+        if (step->effect && is_bound(step->effect)) {
+            print_bound(plan, step, out);
+        } else if (step->effect) {
             const char *source = step->report ? "the kernel's report" : scalar_string(g, step->effect->body);
             if (step->effect->size)
                 text_printf(out, "size %s = %s\n", expr_string(g->arith, step->effect->size), source);

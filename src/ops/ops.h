@@ -222,6 +222,35 @@ typedef struct {
 // The distinct slices along an axis, sorted or else in order of first appearance.
 Unique op_unique(Graph *g, Value *x, int axis, bool sorted);
 
+// Control flow (flow.c). What a callback builds can be used only through its results, and a check in it that
+// is sure to fail is an error of the runs that reach it. Results may differ in size, but not in type or rank.
+
+// Whether the one element of a tensor is not 0, as a condition on sizes. It is constant if that is proved.
+const Expr *truth_of(Graph *g, Value *condition);
+typedef Values Branch(Graph *g, bool side, void *context);
+Values op_if(Graph *g, const Expr *condition, Branch *build, void *context);
+
+typedef struct {
+    const Expr *index;
+    Values carried;
+    // What the body fills in:
+    Values next;       // for each carried tensor
+    Values pieces;     // each is joined to those of the earlier iterations, along its first axis
+    const Expr *go_on; // starts out true
+} Iteration;
+typedef struct {
+    const Expr *count;     // the most iterations; NULL for no limit
+    const Expr *condition; // of the first iteration; NULL for true
+    Values initial;
+    bool has_pieces;
+    void (*body)(Graph *g, Iteration *iteration, void *context); // may be called several times
+    void *context;
+} Loop;
+// The carried tensors, and then the joined pieces.
+Values op_loop(Graph *g, Loop loop);
+// x at one index of an axis, which goes. The index must be known to lie inside it, as a loop's may be.
+Value *op_slice_at(Graph *g, Value *x, int axis, const Expr *index);
+
 // Resampling (resize.c).
 
 typedef enum { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;

@@ -47,7 +47,7 @@ static bool always_passes(Graph *g, const Value *check) {
 static Value *fold(Graph *g, Value *old, Value fields, void *context) {
     if (fields.op == OP_CHECK && always_passes(g, &fields)) return old;
     Value *value = rebuild(g, old, fields, context);
-    if (fields.op == OP_CHECK || fields.op == OP_SIZE || !worth_folding(g, value)) return value;
+    if (is_effect(&fields) || !worth_folding(g, value)) return value;
     const void *data = interpret_constant(g, value);
     return data ? graph_constant(g, value->type, value->shape, data) : value;
 }

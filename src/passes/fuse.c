@@ -88,6 +88,7 @@ static void place_operands(Fusion *fusion, Value *value, const Placement *here) 
     bool matmul = match_matmul(g, value, &(Matmul){0});
 
     if (value->base) placement_of(fusion, value->base)->blocked = true;
+    each (passed, value->passed) placement_of(fusion, *passed)->blocked = true;
     each (part, parts) {
         if ((*part)->kind != SCALAR_LOAD) continue;
         bool is_reduced = map_get(&reduced, *part), is_guarded = map_get(&guarded, *part);
@@ -127,6 +128,7 @@ static bool is_epilogue(Graph *g, const Value *value, const Placement *placement
 
 static bool should_inline(Fusion *fusion, const Value *value, const Placement *placement, int parts) {
     if (value->op != OP_COMPUTE || value->stored || placement->blocked || !placement->root) return false;
+    if (value->region != placement->root->region) return false; // a loop would compute it again and again
     const Placement *root = placement_of(fusion, placement->root);
     if (root->parts + parts > MAX_KERNEL_PARTS) return false;
     const Scalar *reduction = scalar_reduction(value->body);

@@ -92,7 +92,7 @@ static Order result_order(Graph *g, const Value *value, const Matmul *matmul) {
 typedef struct {
     Map wanted;   // old value -> the Order in which a matmul would like to read it
     Map permuted; // the set of new values that were permuted
-    Map outputs;
+    Map outputs;  // of the graph and of its regions
 } Layouts;
 
 // The order of the first permuted operand that spans all the axes.
@@ -151,6 +151,7 @@ void choose_layouts(Graph *g) {
     Values order = graph_order(g);
     each (output, g->outputs) map_put(g->job, &layouts.outputs, output->value, output);
     each (value, order) {
+        each (passed, (*value)->passed) map_put(g->job, &layouts.outputs, *passed, *passed);
         Matmul matmul;
         if (match_matmul(g, *value, &matmul) && matmul.left->source)
             map_put(g->job, &layouts.wanted, matmul.left->source,

@@ -36,6 +36,8 @@ void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined)
             each (scalar, (*old)->extra)
                 push(g, &fields.extra, scalar_rewrite(g, *scalar, redirect_load, &rewrite));
             if (fields.base) fields.base = map_get(&rewrite.replacements, fields.base);
+            fields.passed = (Values){0};
+            each (passed, (*old)->passed) push(g, &fields.passed, map_get(&rewrite.replacements, *passed));
             if (inlined && map_get(inlined, *old)) {
                 map_put(g->job, &rewrite.definitions, *old, fields.body);
                 continue;

@@ -6,8 +6,8 @@
 // Returns what replaces `old`. `fields` are its own, but read the replacements of its operands.
 typedef Value *ValueRule(Graph *g, Value *old, Value fields, void *context);
 
-// Applies the rule to each value but the inputs and constants, in order, under the facts that hold there.
-// A value in the set `inlined` is not loaded but computed where it is used.
+// Applies the rule to each value but the inputs, constants and cells, in order, under the facts that hold
+// there. A value in the set `inlined` is not loaded but computed where it is used.
 void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined);
 
 // The rule that changes nothing.

@@ -38,6 +38,9 @@ typedef struct {
     pliant_i64 *(*report)(pliant_context *context, int check, int records, int length);
     // Runs all that is queued, and waits. Returns nonzero on failure, as when a check reported one.
     int (*synchronize)(pliant_context *context);
+
+    // For any model: like `reserve`, but the first `kept` bytes stay, and growing by steps takes linear time.
+    void *(*grow)(pliant_context *context, int slot, pliant_i64 kept, pliant_i64 bytes);
 } pliant_services;
 
 typedef struct {

@@ -209,6 +209,18 @@ void *context_hold_slot(pliant_context *context, int slot, int64_t bytes) {
     return context_hold(context, &context->slots[slot], context->device ? ON_DEVICE : ON_HOST, bytes);
 }
 
+// Capacities grow geometrically, and a block that is large enough stays where it is.
+void *context_grow_slot(pliant_context *context, int slot, int64_t kept, int64_t bytes) {
+    if (!kept || (size_t)bytes <= context->slots[slot].block.capacity)
+        return context_hold_slot(context, slot, bytes);
+    MemoryBlock old = context_let_go(context, &context->slots[slot]);
+    void *data = context_hold_slot(context, slot, bytes);
+    if (data && !context->device) memcpy(data, old.data, (size_t)kept);
+    if (data && context->device && !transfer_copy(context->device, data, old.data, kept)) data = NULL;
+    free_block(context, old);
+    return data;
+}
+
 const DLTensor *pliant_context_get_output(const pliant_context *context, int output) {
     bool exists =
         context->error.status == PLIANT_OK && 0 <= output && output < context->model->info.output_count;

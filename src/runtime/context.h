@@ -58,6 +58,8 @@ struct pliant_context {
 void *context_hold(pliant_context *context, Holding *holding, Place place, int64_t bytes);
 void *context_hold_slot(pliant_context *context, int slot, int64_t bytes);
 void *context_hold_output(pliant_context *context, OutputState *output, int64_t bytes);
+// The same for a slot whose first `kept` bytes stay.
+void *context_grow_slot(pliant_context *context, int slot, int64_t kept, int64_t bytes);
 // Moves a block out of the context.
 MemoryBlock context_let_go(pliant_context *context, Holding *holding);
 // Frees the block of an output, or keeps it for a later one.

@@ -102,4 +102,5 @@ static int synchronize(pliant_context *context) { return !reports_wait(context->
 
 const pliant_services CONTEXT_SERVICES = {
     sizeof CONTEXT_SERVICES, context_hold_slot, place_output, launch,
-    context_fail_check,      launch_on_device,  report,       synchronize};
+    context_fail_check,      launch_on_device,  report,       synchronize,
+    context_grow_slot};

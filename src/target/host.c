@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ir/flow.h"
 #include "runtime/abi.h"
 
 enum { SCRATCH_ALIGNMENT = 64 };
@@ -32,7 +33,12 @@ const char *print_address(Host *host, const Value *tensor) {
     static const char *const FORMATS[] = {"call->inputs[%lld]", "weights + %lld", "outputs[%lld]",
                                           "slots[%lld]"};
     const Storage *storage = map_get(&host->plan->storage, tensor);
-    return formatted(host, FORMATS[storage->region], (long long)storage->index);
+    if (storage->area == IN_CELL) {
+        const char *start = print_address(host, storage->cell);
+        return formatted(host, "((char *)%s + %s)", start,
+                         print_expr(&host->printer, value_bytes(host->plan->g, storage->cell)));
+    }
+    return formatted(host, FORMATS[storage->area], (long long)storage->index);
 }
 
 const char *print_parameters(Host *host, const Kernel *kernel) {
@@ -51,24 +57,31 @@ const char *print_sizes(Host *host, Exprs sizes) {
 
 static void print_allocation(Host *host, const Step *step, const Storage *storage) {
     Printer *p = &host->printer;
-    const char *address = print_address(host, storage->tensor);
+    if (storage->tensor->op == OP_CELL) return;
+    const char *address = print_address(host, storage->cell ? storage->cell : storage->tensor);
     Shape *shape = &storage->tensor->shape;
     if (host->on_device && storage->tensor == step->report)
         line(p, "if (!(%s = services->report(context, %d, %d, %d))) return 1;", address,
              step->effect->size ? -1 : host->checks.count, step->effect->size ? 1 : REPORT_RECORDS,
              1 + step->effect->extra.count);
-    else if (storage->region == IN_OUTPUT)
+    else if (storage->area == IN_OUTPUT)
         line(p, "if (!(%s = services->output(context, %d, %s))) return 1;", address, (int)storage->index,
              print_sizes(host, (Exprs){shape->at, shape->rank}));
+    else if (storage->area == IN_CELL)
+        print_growth(host, storage);
     else
-        line(p, "if (!(%s = services->reserve(context, %d, %s))) return 1;", address, (int)storage->index,
-             print_expr(p, value_bytes(p->g, storage->tensor)));
+        line(p, "if (!(%s = services->reserve(context, %s, %s))) return 1;", address,
+             print_block_number(host, storage), print_expr(p, value_bytes(p->g, storage->tensor)));
 }
 
 static void print_effect(Host *host, const Step *step) {
     Printer *p = &host->printer;
     const Value *effect = step->effect;
     const char *report = step->report ? formatted(p, "((i64 *)%s)", print_address(host, step->report)) : NULL;
+    if (is_bound(effect)) {
+        print_bound(host, step);
+        return;
+    }
     if (effect->op == OP_SIZE) {
         if (report && host->on_device) line(p, "if (services->synchronize(context)) return 1;");
         const char *value = report ? formatted(p, "%s[0]", report) : print_scalar(p, effect->body);
@@ -100,7 +113,8 @@ const char *print_entry(Host *host) {
     line(p, "const pliant_services *services = call->services;");
     line(p, "pliant_context *context = call->context;");
     line(p, "char *weights = (char *)call->weights;");
-    line(p, "void *outputs[%d], *slots[%d];", g->outputs.count + 1, plan->slot_bytes.count + 1);
+    line(p, "void *outputs[%d], *slots[%d] = {0};", g->outputs.count + 1, plan->slot_bytes.count + 1);
+    print_block_numbers(host);
     for (int k = 0; k < g->dimensions.count; k++)
         line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
 

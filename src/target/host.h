@@ -21,6 +21,7 @@ struct Host {
     KernelSources kernels;
     Map kernels_by_text;
     Notes checks, steps;
+    bool trades;    // slots trade their blocks of memory
     bool on_device; // kernels are queued, and their reports come later
     void (*print_launch)(Host *host, const Kernel *kernel);
 };
@@ -37,3 +38,12 @@ const char *print_parameters(Host *host, const Kernel *kernel);
 const char *print_sizes(Host *host, Exprs sizes);
 // The bytes of a scratch buffer, rounded up so that the next is aligned.
 const Expr *scratch_bytes(Graph *g, const Buffer *buffer);
+
+// Control flow (host_flow.c).
+
+void print_block_numbers(Host *host);
+// The number by which the runtime knows the block that a slot has now.
+const char *print_block_number(Host *host, const Storage *storage);
+// Makes room for a piece at the end of its cell.
+void print_growth(Host *host, const Storage *piece);
+void print_bound(Host *host, const Step *step);

@@ -38,8 +38,8 @@ extern const Operator ELEMENTWISE_OPERATORS[], SHAPE_OPERATORS[], REDUCTION_OPER
 // Graphs (onnx.c).
 
 Value *scope_find(Scope *scope, const char *name);
-// Builds a subgraph that has no inputs, and returns its outputs.
-Values import_subgraph(Scope *outer, const OnnxGraph *graph);
+// Builds a subgraph on a value for each of its inputs, and returns its outputs.
+Values import_subgraph(Scope *outer, const OnnxGraph *graph, Values inputs);
 
 // Tensors (tensor.c).
 

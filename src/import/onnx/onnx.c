@@ -111,8 +111,10 @@ static Values import_nodes(Scope *scope, const OnnxGraph *graph) {
     return outputs;
 }
 
-Values import_subgraph(Scope *outer, const OnnxGraph *graph) {
+Values import_subgraph(Scope *outer, const OnnxGraph *graph, Values inputs) {
     Scope scope = scope_new(outer->importer, outer, graph);
+    for (int k = 0; k < inputs.count; k++)
+        map_put_named(outer->importer->job, &scope.values, graph->inputs.items[k].name, inputs.items[k]);
     return import_nodes(&scope, graph);
 }
 

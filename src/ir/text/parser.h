@@ -50,11 +50,18 @@ typedef struct {
     const Scalar *divisor;
 } Hazard;
 
+// A name, and the table that it is in.
+typedef struct {
+    Map *table;
+    const char *name;
+} Definition;
+
 typedef struct {
     Job *job;
     Graph *g;
     Lexer *lexer;
-    Map values, sizes; // by name
+    Map values, sizes;           // by name
+    Vec(Definition) definitions; // in order, so that a region can forget its own
     const Local *locals;
     int nesting;
     struct {
@@ -96,6 +103,15 @@ bool starts_ranges(Parser *p, Token token);
 Ranges parse_ranges(Parser *p, const char *closing);
 const Local *find_local(const Parser *p, const char *name);
 bool find_type(Token token, Type *type);
+
+// statement.c and flow.c: statements.
+
+void parse_statement(Parser *p);
+// The name that a statement defines, which the table must lack.
+const char *parse_defined_name(Parser *p, Map *table);
+Type parse_element_type(Parser *p); // after a colon
+void parse_when(Parser *p);
+void parse_loop(Parser *p);
 
 // secure.c: proofs and checks. The results are written in the axes i0, i1, ...
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/flow.h"
 #include "ir/text/spelling.h"
 #include "ir/text_form.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     const Shape *domain; // of the value being printed, if any
     Map names;           // of the parts that a `let` around has named
     int named;
+    int depth; // of regions
 } Printer;
 
 static void put(Printer *p, const char *string) { text_append(p->out, string, strlen(string)); }
@@ -354,11 +356,52 @@ static void print_check(Printer *p, const Value *x) {
     }
 }
 
+static void start_line(Printer *p) { text_printf(p->out, "%*s", 4 * p->depth, ""); }
+
+static void print_head(Printer *p, const Value *x) {
+    Arith *a = p->g->arith;
+    const Expr *counter = x->flow->counter;
+    put(p, counter ? formatted(a, "loop %s < ", expr_string(a, counter)) : "when ");
+    print_sharing(p, x->body);
+    for (int k = 0; k < x->flow->cells.count; k++) {
+        const Value *cell = x->flow->cells.items[k];
+        Value declared = *cell;
+        if (cell->grows && !is_own_size(cell, 0))
+            declared.shape.at[0] = expr_stride(a, cell->shape.at[0], counter);
+        text_printf(p->out, " %s %s",
+                    !counter      ? "into"
+                    : cell->grows ? "join"
+                                  : "carry",
+                    p->name_of(cell, p->context));
+        print_type(p, &declared);
+        if (k < x->passed.count) text_printf(p->out, " = %s", p->name_of(x->passed.items[k], p->context));
+    }
+    put(p, " {");
+    p->depth++;
+}
+
+static void print_tail(Printer *p, const Value *x) {
+    bool stops = !scalar_is(x->body, 1);
+    if (x->passed.count || stops) start_line(p);
+    each (passed, x->passed)
+        text_printf(p->out, "%s%s", passed == x->passed.items ? "yield " : ", ",
+                    p->name_of(*passed, p->context));
+    if (stops) {
+        put(p, x->passed.count ? " while " : "while ");
+        print_sharing(p, x->body);
+    }
+    text_printf(p->out, "%s%*s", x->passed.count || stops ? "\n" : "", 4 * (p->depth - 1), "");
+    put(p, x->op == OP_ELSE ? "} else {\n" : "}\n");
+    p->depth -= x->op == OP_END;
+}
+
 static void print_value(Printer *p, const Value *x, bool whole) {
     p->domain = &x->domain;
     p->named = 0;
+    if (x->op != OP_INPUT && x->op != OP_CELL && !ends_region(x)) start_line(p);
     switch (x->op) {
-    case OP_INPUT: return;
+    case OP_INPUT:
+    case OP_CELL: return;
     case OP_CONSTANT: print_constant(p, x, whole); break;
     case OP_COMPUTE:
     case OP_SCAN:
@@ -366,6 +409,10 @@ static void print_value(Printer *p, const Value *x, bool whole) {
     case OP_SCATTER: print_scatter(p, x); break;
     case OP_SIZE: print_size(p, x); break;
     case OP_CHECK: print_check(p, x); break;
+    case OP_IF:
+    case OP_LOOP: print_head(p, x); break;
+    case OP_ELSE:
+    case OP_END: print_tail(p, x); return;
     }
     if (x->origin) {
         put(p, "  # ");
@@ -390,7 +437,10 @@ void graph_print(Graph *g, Text *out, bool whole) {
     Values order = graph_order(g);
     each (value, order) {
         Op op = (*value)->op;
-        if (op != OP_INPUT && op != OP_SIZE && op != OP_CHECK)
+        if (op == OP_IF || op == OP_LOOP)
+            each (cell, (*value)->flow->cells)
+                map_put(g->job, &names, *cell, formatted(g, "t%d", numbered++));
+        if (op != OP_INPUT && op != OP_CELL && !is_effect(*value))
             map_put(g->job, &names, *value, formatted(g, "t%d", numbered++));
         print_value(p, *value, whole);
     }

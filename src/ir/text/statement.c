@@ -13,12 +13,12 @@ static void begin(Parser *p, Token token, const char *name) {
     locate(p->lexer, token);
 }
 
-// The name that a statement defines, which `names` must lack.
-static const char *parse_defined_name(Parser *p, const Map *names) {
+const char *parse_defined_name(Parser *p, Map *table) {
     Token token = parse_new_name(p);
     const char *name = token_text(p->lexer, token);
-    require_at(p->lexer, token, !map_get_named(names, name), "'%s' is already defined; choose another name",
+    require_at(p->lexer, token, !map_get_named(table, name), "'%s' is already defined; choose another name",
                name);
+    push(p, &p->definitions, (Definition){table, name});
     return name;
 }
 
@@ -83,13 +83,19 @@ static const Expr *parse_input_size(Parser *p) {
     fail_at(p->lexer, token, "'%s' is computed, but each size of an input is a number or a dimension", name);
 }
 
-// `: f32[2, n]`
-static Type parse_tensor_type(Parser *p, Shape *shape, bool symbolic) {
+Type parse_element_type(Parser *p) {
     Lexer *l = p->lexer;
     Type type;
     expect(l, ":");
     if (!find_type(l->next, &type)) fail_expecting(l, "an element type, such as f32, i64 or bool");
     take(l);
+    return type;
+}
+
+// `: f32[2, n]`
+static Type parse_tensor_type(Parser *p, Shape *shape, bool symbolic) {
+    Lexer *l = p->lexer;
+    Type type = parse_element_type(p);
     for (expect(l, "["); !accept_token(l, "]");) {
         if (shape->rank && !accept_token(l, ",")) fail_expecting(l, "',' or ']'");
         bool named = symbolic && l->next.kind == TOKEN_NAME;
@@ -343,13 +349,15 @@ static void parse_definition(Parser *p, bool stored) {
 
 static void parse_stored(Parser *p) { parse_definition(p, true); }
 
-static void parse_statement(Parser *p) {
+void parse_statement(Parser *p) {
     static const struct {
         const char *keyword;
         void (*parse)(Parser *p);
+        bool is_signature;
     } statements[] = {
-        {"dim", parse_dimension}, {"input", parse_input},   {"const", parse_constant}, {"size", parse_size},
-        {"check", parse_check},   {"stored", parse_stored}, {"output", parse_output},
+        {"dim", parse_dimension, true}, {"input", parse_input, true}, {"const", parse_constant},
+        {"size", parse_size},           {"check", parse_check},       {"stored", parse_stored},
+        {"output", parse_output, true}, {"when", parse_when},         {"loop", parse_loop},
     };
     Lexer *l = p->lexer;
     Token after = token_after(l, l->next);
@@ -363,10 +371,13 @@ static void parse_statement(Parser *p) {
     begin(p, l->next, NULL);
     for (int k = 0; k < COUNT_OF(statements); k++)
         if (accept_token(l, statements[k].keyword)) {
+            require(p, !statements[k].is_signature || !p->g->region, "`%s` cannot be inside braces",
+                    statements[k].keyword);
             statements[k].parse(p);
             return;
         }
-    fail_expecting(l, "an operator, or a statement: a definition, dim, input, const, size, check or output");
+    fail_expecting(
+        l, "an operator, or a statement: a definition, dim, input, const, size, check, when, loop or output");
 }
 
 static bool is_size_of_input(const Graph *g, const Expr *variable) {

@@ -64,6 +64,8 @@ void device_set_stream(Device *device, CUstream stream);
 
 // transfer.c: tensors on their way in and out.
 
+// Either side may be pinned memory.
+bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes);
 bool transfer_inputs(Device *device, const DLTensor *const *inputs);
 // Where the code should write an output whose `tensor` says where it must end up. Null on failure.
 void *transfer_place_output(Device *device, OutputState *output);

@@ -33,8 +33,7 @@ static bool queue_gather(Device *device, Gather *gather) {
                      (gather->count + GATHER_THREADS - 1) / GATHER_THREADS, GATHER_THREADS);
 }
 
-// Either side may be pinned memory.
-static bool copy(Device *device, void *to, const void *from, int64_t bytes) {
+bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes) {
     if (bytes <= MOST_GATHERED_BYTES) return queue_gather(device, &(Gather){to, from, .rank = 1, {{bytes}}});
     return queue_flush(device) && DRIVER_CALL(device, cuMemcpyAsync, to, from, (size_t)bytes, device->stream);
 }
@@ -57,7 +56,7 @@ static bool upload(Device *device, const DLTensor *tensor, Copies *copies) {
     if (!staged) return false;
     tensor_gather(tensor, staged);
     device->uploading = true;
-    return copy(device, copies->dense.block.data, staged, bytes);
+    return transfer_copy(device, copies->dense.block.data, staged, bytes);
 }
 
 static bool suits_kernels(const DLTensor *tensor) {
@@ -102,7 +101,7 @@ static bool send_output(Device *device, OutputState *output) {
     void *to = is_awaited_on_host(output)
                    ? context_hold(device->context, &output->copies.staged, PINNED, bytes)
                    : tensor->data;
-    return to && copy(device, to, output->copies.dense.block.data, bytes);
+    return to && transfer_copy(device, to, output->copies.dense.block.data, bytes);
 }
 
 bool transfer_outputs(Device *device) {

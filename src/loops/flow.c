@@ -1,0 +1,56 @@
+// Where cells live. Passing a tensor to a cell trades their slots, and a piece of a growing cell is computed
+// where it belongs, so neither is copied unless its memory is someone else's.
+#include "ir/flow.h"
+
+#include "loops/plan.h"
+
+// Whether the storage was made inside the region that ends, and is not yet promised to a cell.
+static bool is_disposable(const Plan *plan, const Storage *storage) {
+    int began = plan->open_regions.items[plan->open_regions.count - 1];
+    return storage->area == IN_SLOT && storage->first_step > began && !storage->given_away;
+}
+
+static Value *prepare_passing(Plan *plan, const Value *bound, const Value *cell, Value *x) {
+    Storage *storage = storage_to_read(plan, x);
+    if (storage->tensor == cell) return x;
+    bool disposable = ends_region(bound) && is_disposable(plan, storage);
+    if (!disposable || (cell->grows && storage->tensor->op == OP_CELL)) {
+        storage = storage_of_copy(plan, x);
+        x = storage->tensor;
+    }
+    storage->given_away = !cell->grows;
+    if (cell->grows) storage->area = IN_CELL, storage->cell = cell;
+    return x;
+}
+
+static void keep_until_now(Plan *plan, const Value *tensor) {
+    Storage *storage = map_get(&plan->storage, tensor);
+    storage->last_step = plan->steps.count;
+}
+
+// What one iteration reads from outside, the next reads again.
+static void keep_for_loop(Plan *plan, int began) {
+    each (storage, plan->temporaries)
+        if ((*storage)->first_step <= began && (*storage)->last_step > began)
+            (*storage)->last_step = plan->steps.count;
+}
+
+void plan_bound(Plan *plan, Value *bound) {
+    const Values *cells = &bound->flow->cells;
+    Step step = {.effect = bound};
+    for (int k = 0; k < bound->passed.count; k++)
+        push(plan, &step.passed, prepare_passing(plan, bound, cells->items[k], bound->passed.items[k]));
+    each (passed, step.passed) keep_until_now(plan, *passed);
+    each (cell, *cells) {
+        if (!ends_region(bound)) add_storage(plan, *cell, IN_SLOT, 0);
+        keep_until_now(plan, *cell);
+    }
+    if (ends_region(bound)) {
+        int began = plan->open_regions.items[--plan->open_regions.count];
+        if (bound->flow->counter) keep_for_loop(plan, began);
+        plan->derived = (Map){0};
+    }
+    if (bound->op != OP_END) push(plan, &plan->open_regions, plan->steps.count);
+    push(plan, &plan->steps, step);
+    assume_step(plan->g, &step);
+}

@@ -1,0 +1,280 @@
+"""If, Loop and Scan against ONNX Runtime, each compiled once and run at several sizes.
+
+Every model has the inputs x: float[a, b], c: bool and n: int64, and its outputs are the tensors of the
+main graph whose names start with y. The scalars zero, one and two are floats, and i0, i1 and i2 integers.
+"""
+
+import itertools
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import pliant
+from onnx_testing import assert_same, parse
+
+CONSTANTS = """float zero = {0}, float one = {1}, float two = {2}, int64 i0 = {0}, int64 i1 = {1},
+    int64 i2 = {2}, int64[1] v0 = {0}, int64[1] v1 = {1}, int64[1] flat = {-1}, bool yes = {1}"""
+
+
+def branch(nodes, outputs):
+    return f"g () => ({outputs}) {{ {nodes} }}"
+
+
+def if_(results, condition, then, otherwise):
+    return f"{results} = If<then_branch = {branch(*then)}, else_branch = {branch(*otherwise)}>({condition})"
+
+
+def loop(results, inputs, carried, nodes, outputs, index="i"):
+    """The body's first output says whether to go on; it may be `go`, which is the condition passed on."""
+    nodes += f" go_{index} = Identity(went_{index})"
+    parameters = ", ".join(filter(None, [f"int64 {index}, bool went_{index}", carried]))
+    outputs = re.sub(r"^go\b", f"go_{index}", outputs)
+    return f"{results} = Loop<body = g ({parameters}) => ({outputs}) {{ {nodes} }}>({inputs})"
+
+
+def scan(results, inputs, parameters, nodes, outputs, settings="num_scan_inputs = 1"):
+    return f"{results} = Scan<{settings}, body = g ({parameters}) => ({outputs}) {{ {nodes} }}>({inputs})"
+
+
+ROWS = "s = Shape(x)  rows = Gather(s, i0)  "
+POSITIVE = "p = Greater({0}, zero)  {1} = NonZero(p)"
+CASES = {
+    "branches of one shape": if_("y", "c", ("t = Exp(x)", "t"), ("e = Neg(x)", "e")),
+    "branches of two shapes": if_("r", "c", ("t = Concat<axis = 0>(x, x)", "t"), ("e = Transpose(x)", "e"))
+    + "y = Relu(r)  y2 = Shape(r)  y3 = ReduceSum(r, v0)",
+    "a condition on sizes": ROWS
+    + "k = Greater(rows, i1)"
+    + if_("y", "k", ("t = Gather(x, i1)", "t"), ("e = ReduceSum<keepdims = 0>(x, v0)", "e")),
+    "results that are inputs, constants, or each other": "o = Exp(x)"
+    + if_(
+        "y, y2, y3, y4",
+        "c",
+        ("t = Identity(x)  t2 = Identity(one)  t3 = Abs(x)  t4 = Identity(t3)", "t, t2, t3, t4"),
+        ("e = Identity(o)  e2 = Identity(two)  e3 = Identity(o)  e4 = Abs(x)", "e, e2, e3, e4"),
+    )
+    + "y5 = Abs(x)  y6 = Neg(o)",
+    "the same size read in both branches and after": if_(
+        "y", "c", (POSITIVE.format("x", "t"), "t"), (POSITIVE.format("x", "f") + " e = Neg(f)", "e")
+    )
+    + "q = Greater(x, zero)  y2 = NonZero(q)",
+    "a shape as a result": if_("s", "c", ("t = Shape(x)", "t"), ("w = Transpose(x)  e = Shape(w)", "e"))
+    + "y = ConstantOfShape(s)",
+    "nested branches": "k = Greater(n, i1)"
+    + if_(
+        "y",
+        "c",
+        (if_("t", "k", ("tt = Concat<axis = 1>(x, x)", "tt"), ("te = Sin(x)", "te")), "t"),
+        (if_("e", "k", ("et = Sin(x)", "et"), ("w = Transpose(x)  ee = MatMul(x, w)", "ee")), "e"),
+    ),
+    "a counted loop": loop("y", "n, , x", "h", "t = Mul(h, x)  u = Add(t, one)", "go, u"),
+    "the index": loop("y, y2", "n, yes, i0", "k", "u = Add(k, i)  r = Mul(u, i)", "go, u, r"),
+    "tensors that trade places": "z = Exp(x)"
+    + loop(
+        "y, y2, y3",
+        "n, , x, z, x",
+        "p, q, r",
+        "u = Identity(q)  v = Identity(p)  w = Add(r, p)",
+        "go, u, v, w",
+    ),
+    "one tensor carried twice and stacked": loop(
+        "y, y2, y3, y4",
+        "n, , x, x",
+        "p, q",
+        "u = Add(p, q)  v = Identity(u)  w = Identity(u)  r = Identity(p)",
+        "go, u, v, w, r",
+    ),
+    "a tensor that is carried unchanged": loop(
+        "y, y2", "n, , x, x", "p, q", "u = Identity(p)  v = Mul(p, q)", "go, u, v"
+    ),
+    "a tensor that grows": loop("r", "n, , x", "h", "t = Tanh(h)  u = Concat<axis = 0>(t, x)", "go, u")
+    + "y = ReduceSum(r, v0)  y2 = Identity(r)",
+    "sizes that trade places": loop("y", "n, , x", "h", "t = Transpose(h)  u = Add(t, one)", "go, u"),
+    "a tensor that is only reshaped": loop(
+        "y", "n, , x", "h", "t = Transpose(h)  s = Shape(t)  u = Reshape<allowzero = 1>(h, s)", "go, u"
+    ),
+    "a size that depends on data": "f = Reshape(x, flat)"
+    + loop(
+        "y", "n, , f", "h", "m = Sin(h)  p = Greater(m, zero)  t = Compress(h, p)  u = Add(t, two)", "go, u"
+    ),
+    "a while loop": "f = Cast<to = 1>(n)"
+    + loop(
+        "y, y2, y3",
+        ", c, one, x",
+        "k, h",
+        "u = Mul(k, two)  v = Add(h, u)  t = Mul(f, f)  more = Less(u, t)  r = Neg(v)",
+        "more, u, v, r",
+    ),
+    "a count and a condition": loop(
+        "y, y2", "n, c, x", "h", "u = Sin(h)  more = Less(i, i2)  r = Cos(u)", "more, u, r"
+    ),
+    "rows whose size is read in the loop": loop(
+        "y", "n, ", "", POSITIVE.format("x", "z") + " r = Add(z, i)", "go, r"
+    ),
+    "a row for each index": ROWS + loop("y", "rows, ", "", "r = Gather(x, i)", "go, r"),
+    "what one iteration reads, the next reads too": "o = Exp(x)  w = Transpose(o)"
+    + loop("y", "n, , x", "h", "m = MatMul(w, h)  s = Softmax(m)  t = MatMul(h, s)  u = Softmax(t)", "go, u"),
+    "a branch in a loop": loop(
+        "y, y2",
+        "n, , x",
+        "h",
+        "m = Mod(i, i2)  k = Equal(m, i0)"
+        + if_(
+            "u, r",
+            "k",
+            ("t = Concat<axis = 1>(h, x)  t2 = Sin(x)", "t, t2"),
+            ("e = Identity(h)  e2 = Cos(x)", "e, e2"),
+        ),
+        "go, u, r",
+    ),
+    "a loop in a loop in a branch": if_(
+        "y, y2",
+        "c",
+        (
+            loop(
+                "t, t2",
+                "n, , x",
+                "h",
+                loop("u, v", "i, , h", "k", "w = Add(k, x)  z = Identity(j)", "go, w, z", "j")
+                + "r = ReduceSum<keepdims = 0>(v)",
+                "go, u, r",
+            ),
+            "t, t2",
+        ),
+        ("e = Neg(x)  e2 = Shape(x)", "e, e2"),
+    ),
+    "a scan": "z = ReduceSum<keepdims = 0>(x, v0)"
+    + scan("y, y2", "z, x", "h, row", "u = Add(h, row)  r = Tanh(u)", "u, r"),
+    "a scan along other axes, backwards": "w = Transpose(x)"
+    + scan(
+        "y, y2, y3",
+        "zero, x, w",
+        "h, p, q",
+        "r = Sub(p, q)  t = ReduceL1<keepdims = 0>(r)  u = Add(h, t)  r2 = Mul(p, u)",
+        "u, r, r2",
+        "num_scan_inputs = 2, scan_input_axes = [-1, 0], scan_input_directions = [0, 1], "
+        "scan_output_axes = [1, 0], scan_output_directions = [1, 0]",
+    ),
+}
+
+
+def build(nodes, opset=18, inputs="float[a,b] x, bool c, int64 n"):
+    nodes = re.sub(r"(?<=[(,]) ?(?=[,)])(?!\) =>)", '""', nodes)
+    model = parse(opset, f"({inputs}) => () <{CONSTANTS}> {{ {nodes} }}")
+    names = [name for node in model.graph.node for name in node.output if name.startswith("y")]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return model
+
+
+def oracle_for(model):
+    onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def feed_of(shape, c=True, n=0):
+    x = np.random.default_rng(abs(n)).standard_normal(shape).astype(np.float32)
+    return {"x": x, "c": np.array(c), "n": np.array(n)}
+
+
+def assert_agrees(compiled, oracle, feed):
+    for actual, expected in zip(compiled.run(feed), oracle.run(None, feed), strict=True):
+        # With no iterations, ONNX Runtime does not know the shape of a row.
+        if expected.shape[:1] == (0,):
+            assert (actual.dtype, len(actual)) == (expected.dtype, 0)
+        else:
+            assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnx_runtime(name):
+    model = build(CASES[name])
+    compiled, oracle = pliant.compile(model), oracle_for(model)
+    shapes = [(3, 5), (1, 1), (17, 2), (2, 70)]
+    # ONNX Runtime's Scan and its MatMul refuse empty tensors.
+    if not re.search("Scan|MatMul", CASES[name]):
+        shapes += [(0, 3), (2, 0)]
+    for shape, c, n in itertools.product(shapes, [True, False], [0, 1, 2, 5, -1]):
+        assert_agrees(compiled, oracle, feed_of(shape, c, n))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_printed_graph_parses_back(name, tmp_path, command):
+    onnx.save(build(CASES[name]), tmp_path / "model.onnx")
+    (tmp_path / "model.txt").write_text(command("compile", tmp_path / "model.onnx", "--emit", "graph").stdout)
+    assert "kernel" in command("compile", tmp_path / "model.txt", "--emit", "loops").stdout
+
+
+@pytest.mark.parametrize("rows", ["a", "0"])
+def test_a_scan_of_nothing_keeps_the_shape_of_a_row(rows):
+    model = pliant.compile(build(CASES["a scan"], inputs=f"float[{rows},b] x"))
+    state, stacked = model(np.zeros((0, 4), np.float32))
+    assert (state.tolist(), stacked.shape) == ([0] * 4, (0, 4))
+
+
+def test_a_batch_of_scans_with_lengths():
+    nodes = scan(
+        "y, y2",
+        "k, h, x",
+        "float[2] p, float[2] q",
+        "u = Add(p, q)  r = Neg(u)",
+        "float[2] u, float[2] r",
+        "num_scan_inputs = 1, directions = [1]",
+    )
+    model = build(nodes, 8, "int64[a] k, float[a,2] h, float[a,b,2] x")
+    x = feed_of((3, 4, 2))["x"]
+    assert_agrees(
+        pliant.compile(model), oracle_for(model), {"k": np.array([4, 1, 3]), "h": x[:, 0] * 2, "x": x}
+    )
+
+
+def test_many_rows_of_unknown_number():
+    model = pliant.compile(build(loop("y", ", c", "", "more = Less(i, n)  r = Mul(i, i)", "more, r")))
+    assert_same(model.run(feed_of((1, 1), n=200_000))[0], np.arange(200_001) ** 2)
+
+
+@pytest.mark.parametrize("region", ["then", "else", "loop"])
+def test_a_check_that_must_fail_fails_only_when_it_is_reached(region):
+    bad, good = ("t = Concat<axis = 0>(x, x)  u = Add(t, x)", "u"), ("e = Neg(x)", "e")
+    nodes = {
+        "then": if_("y", "c", bad, good),
+        "else": "k = Not(c)" + if_("y", "k", good, bad),
+        "loop": "e = Neg(x)" + loop("y", "n, c, e", "h", bad[0], "go, u"),
+    }
+    model = pliant.compile(build(nodes[region], inputs="float[3,b] x, bool c, int64 n"))
+    with pytest.raises(pliant.Error, match="Add"):
+        model.run(feed_of((3, 2), True, 1))
+    feed = feed_of((3, 2), False, 1)
+    assert_same(model.run(feed)[0], -feed["x"])
+
+
+def test_rows_must_have_one_shape():
+    model = pliant.compile(build(loop("y", "n, ", "", "r = Range(i0, i, i1)", "go, r")))
+    assert model.run(feed_of((1, 1), n=1))[0].shape == (1, 0)
+    with pytest.raises(pliant.Error, match="has the size 1 where 0 is expected"):
+        model.run(feed_of((1, 1), n=2))
+
+
+def nested_loops(depth):
+    if not depth:
+        return "y0 = Neg(x)"
+    return loop(f"y{depth}", "n, , x", f"h{depth}", nested_loops(depth - 1), f"go, y{depth - 1}", f"j{depth}")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        (if_("y", "c", ("t = Reshape(x, flat)", "t"), ("e = Neg(x)", "e")), "one type and one rank"),
+        (loop("y", "n, , x", "h", "u = Unsqueeze(h, v0)", "go, u"), "carried tensor 0 must have one type"),
+        (loop("y", "n, , x", "h, k", "u = Neg(h)", "go, u"), "'body' must be a graph with 3 inputs"),
+        (nested_loops(9), "loops nest more than 8 deep"),
+    ],
+    ids=["branch ranks", "carried rank", "inputs", "depth"],
+)
+def test_refusals(nodes, message):
+    with pytest.raises(pliant.Error, match=message):
+        pliant.compile(build(nodes))
