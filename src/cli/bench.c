@@ -7,7 +7,7 @@
 
 #include "cli.h"
 
-enum { FEWEST_RUNS = 3, MOST_RUNS = 1000000 };
+enum { FEWEST_RUNS = 3, MOST_RUNS = 1000000, MOST_TIMED_RUNS = 255 };
 
 typedef struct {
     const pliant_model_info *info;
@@ -15,7 +15,8 @@ typedef struct {
     const DLTensor **inputs;
     int runs;
     double *latencies; // in milliseconds, sorted
-    int timed_runs;    // those that the times of the steps add up
+    int timed_runs;
+    double (*step_times)[MOST_TIMED_RUNS]; // likewise, for each step
 } Bench;
 
 // Moves each --dim NAME=SIZE out of the call. Those size the inputs, and must not make the code special.
@@ -118,14 +119,29 @@ static int compare_doubles(const void *x, const void *y) {
     return (*(const double *)x > *(const double *)y) - (*(const double *)x < *(const double *)y);
 }
 
+static void time_steps(Bench *bench, double seconds) {
+    int steps = bench->info->step_count, runs = 0;
+    bench->step_times = new_items((size_t)steps, sizeof *bench->step_times);
+    for (double end = milliseconds_now() + seconds * 1e3;
+         runs < FEWEST_RUNS || (milliseconds_now() < end && runs < MOST_TIMED_RUNS); runs++) {
+        pliant_context_set_timing(bench->context, true);
+        run_or_quit(bench->context, bench->info, bench->inputs);
+        const pliant_step_time *times = pliant_context_get_step_times(bench->context);
+        for (int step = 0; step < steps; step++)
+            bench->step_times[step][runs] = (double)times[step].nanoseconds / 1e6;
+    }
+    for (int step = 0; step < steps; step++)
+        qsort(bench->step_times[step], (size_t)runs, sizeof(double), compare_doubles);
+    bench->timed_runs = runs;
+}
+
 // Reading the clock at each step takes time, so latency is measured without that.
 static void measure(Bench *bench, double seconds) {
     run_for(bench, seconds / 10, 1, NULL);
     bench->latencies = new_items(MOST_RUNS, sizeof *bench->latencies);
     bench->runs = run_for(bench, seconds, FEWEST_RUNS, bench->latencies);
     qsort(bench->latencies, (size_t)bench->runs, sizeof *bench->latencies, compare_doubles);
-    pliant_context_set_timing(bench->context, true);
-    bench->timed_runs = run_for(bench, seconds / 2, 1, NULL);
+    time_steps(bench, seconds / 2);
 }
 
 static double percentile(const Bench *bench, int percent) {
@@ -133,7 +149,7 @@ static double percentile(const Bench *bench, int percent) {
 }
 
 static double step_milliseconds(const Bench *bench, int step) {
-    return (double)pliant_context_get_step_times(bench->context)[step].nanoseconds / 1e6 / bench->timed_runs;
+    return bench->step_times[step][bench->timed_runs / 2];
 }
 
 static void print_table(const Bench *bench) {
@@ -174,7 +190,8 @@ static void print_json(const Bench *bench) {
     printf("  \"runs\": %d, \"threads\": %d, \"memory_bytes\": %zu,\n  \"steps\": [", bench->runs,
            pliant_context_get_threads(bench->context), pliant_context_get_memory(bench->context));
     for (int step = 0; step < info->step_count; step++) {
-        printf("%s\n    {\"ms\": %.6g, ", step ? "," : "", step_milliseconds(bench, step));
+        printf("%s\n    {\"ms\": %.6g, \"fastest_ms\": %.6g, ", step ? "," : "",
+               step_milliseconds(bench, step), bench->step_times[step][0]);
         print_json_step(&info->steps[step]);
         printf("}");
     }
