@@ -96,6 +96,12 @@ static void add_check(Graph *g, Shape domain, const Scalar *condition, const cha
         default: text_append(&message, c, 1);
         }
     }
+    // Along an axis that it does not look at, as of broadcast indices, once is enough.
+    for (int axis = 0; axis < domain.rank; axis++) {
+        bool varies = scalar_mentions(condition, g->axes[axis]);
+        each (value, shown) varies |= scalar_mentions(*value, g->axes[axis]);
+        if (!varies) domain.at[axis] = expr_min(g->arith, domain.at[axis], expr_int(g->arith, 1));
+    }
     graph_build(g, (Value){OP_CHECK, TYPE_BOOL, .domain = domain, .body = condition, .extra = shown,
                            .message = text_string(&message)});
 }

@@ -18,6 +18,10 @@ enum {
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
                     i64 sums_stride);
+// The same sums, bit for bit, from a panel that is stored in half the bytes.
+void multiply_bf16_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
+                         i64 run_count, i64 run_length, const bf16 *panel, i64 width, const bf16 *upcoming,
+                         f32 *sums, i64 sums_stride);
 
 // to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.
 // Writes nothing else.

@@ -19,6 +19,7 @@ typedef struct {
     i64 run_count;
     i64 start, length; // within each run
     i64 width, sums_stride;
+    i64 weight_bytes;  // of one element of the panel, an f32 or a bf16
     boolean continues; // the sums hold the results of earlier blocks
     // While one block is multiplied, the next is fetched: `pace` bytes at each step of each tile.
     const char *ahead;
@@ -26,8 +27,8 @@ typedef struct {
 } Block;
 
 // Covers `pace` bytes with few repeats, since even a repeated fetch takes a place in the queue.
-INLINE void fetch_into_l2(const char *ahead, i64 pace, int vectors) {
-    const int most_lines = vectors * (int)sizeof(vf32) / CACHE_LINE;
+INLINE void fetch_into_l2(const char *ahead, i64 pace, i64 most_pace) {
+    const i64 most_lines = (most_pace + CACHE_LINE - 1) / CACHE_LINE;
     __builtin_prefetch(ahead, 0, 2);
     if (most_lines < 2 || pace <= CACHE_LINE) return;
     __builtin_prefetch(ahead + CACHE_LINE, 0, 2);
@@ -45,9 +46,13 @@ INLINE const f32 *afresh(const f32 *address) {
 #define EACH_ROW(m) EACH_BELOW(m, height, TILE_ROWS)
 #define EACH_VECTOR(n) EACH_BELOW(n, vectors, TILE_VECTORS)
 
-// `height` and `vectors` are constants, so the arrays become registers.
-INLINE void multiply_tile(int height, int vectors, Block *block, const i64 *rows, const f32 *panel,
-                          f32 *sums) {
+INLINE vf32 load_weights(const char *from, i64 bytes) {
+    return bytes == sizeof(f32) ? load_vf32((const f32 *)from) : load_bf16_vf32((const bf16 *)from);
+}
+
+// `height`, `vectors` and the `bytes` of a weight are constants, so the arrays become registers.
+INLINE void multiply_tile(int height, int vectors, i64 bytes, Block *block, const i64 *rows,
+                          const char *panel, f32 *sums) {
     vf32 tile[TILE_ROWS][TILE_VECTORS];
     EACH_ROW(m) {
         EACH_VECTOR(n) { tile[m][n] = splat_vf32(0); }
@@ -59,15 +64,15 @@ INLINE void multiply_tile(int height, int vectors, Block *block, const i64 *rows
         }
     }
 
-    const i64 length = block->length, width = block->width, pace = block->pace;
+    const i64 length = block->length, step = block->width * bytes, pace = block->pace;
     const char *ahead = block->ahead;
     for (i64 run = 0; run < block->run_count; run++) {
         const f32 *row[TILE_ROWS];
         EACH_ROW(m) { row[m] = block->left + (rows[m] + block->run_offsets[run] + block->start); }
-        for (i64 k = 0; k < length; k++, panel += width, ahead += pace) {
-            fetch_into_l2(ahead, pace, vectors);
+        for (i64 k = 0; k < length; k++, panel += step, ahead += pace) {
+            fetch_into_l2(ahead, pace, bytes * vectors * LANES);
             vf32 weights[TILE_VECTORS];
-            EACH_VECTOR(n) { weights[n] = load_vf32(panel + n * LANES); }
+            EACH_VECTOR(n) { weights[n] = load_weights(panel + n * LANES * bytes, bytes); }
             EACH_ROW(m) {
                 vf32 factor = splat_vf32(row[m][k]);
                 EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
@@ -90,32 +95,36 @@ INLINE void multiply_tile(int height, int vectors, Block *block, const i64 *rows
 #define EACH_TILE(X) EACH_HEIGHT(X, TILE_VECTORS)
 #endif
 
-typedef void Tile(Block *block, const i64 *rows, const f32 *panel, f32 *sums);
+typedef void Tile(Block *block, const i64 *rows, const char *panel, f32 *sums);
 
-#define X(height, vectors)                                                                                   \
-    static void tile_##height##_by_##vectors(Block *block, const i64 *rows, const f32 *panel, f32 *sums) {   \
-        multiply_tile(height, vectors, block, rows, panel, sums);                                            \
+#define DEFINE_TILE(Weight, height, vectors)                                                                 \
+    static void Weight##_tile_##height##_by_##vectors(Block *block, const i64 *rows, const char *panel,      \
+                                                      f32 *sums) {                                           \
+        multiply_tile(height, vectors, sizeof(Weight), block, rows, panel, sums);                            \
     }
+#define X(height, vectors) DEFINE_TILE(f32, height, vectors) DEFINE_TILE(bf16, height, vectors)
 EACH_TILE(X)
 #undef X
 
-#define X(height, vectors) [(height)-1][(vectors)-1] = tile_##height##_by_##vectors,
-static Tile *const TILES[TILE_ROWS][TILE_VECTORS] = {EACH_TILE(X)};
+#define X(height, vectors)                                                                                   \
+    [(height)-1][(vectors)-1] = {f32_tile_##height##_by_##vectors, bf16_tile_##height##_by_##vectors},
+static Tile *const TILES[TILE_ROWS][TILE_VECTORS][2] = {EACH_TILE(X)};
 #undef X
 
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
 // Tiles differ in height by one at most, since a short tile spends its time on loads. `next` may be null.
-static void multiply_block(Block *block, const i64 *rows, i64 row_count, const f32 *panel, const f32 *next,
+static void multiply_block(Block *block, const i64 *rows, i64 row_count, const char *panel, const char *next,
                            f32 *sums) {
     i64 tiles = divide_up(row_count, TILE_ROWS), columns = index_min(block->width, TILE_COLUMNS);
     i64 least_height = row_count / tiles, taller_tiles = row_count % tiles;
-    block->ahead = (const char *)(next ? next : panel);
-    block->pace = next ? divide_up(columns * (i64)sizeof(f32), tiles) : 0;
+    block->ahead = next ? next : panel;
+    block->pace = next ? divide_up(columns * block->weight_bytes, tiles) : 0;
     for (i64 tile = 0; tile < tiles; tile++) {
         i64 height = least_height + (tile < taller_tiles);
+        Tile *multiply = TILES[height - 1][columns / LANES - 1][block->weight_bytes == sizeof(bf16)];
         for (i64 column = 0; column < block->width; column += columns)
-            TILES[height - 1][columns / LANES - 1](block, rows, panel + column, sums + column);
+            multiply(block, rows, panel + column * block->weight_bytes, sums + column);
         rows += height;
         sums += height * block->sums_stride;
     }
@@ -123,10 +132,10 @@ static void multiply_block(Block *block, const i64 *rows, i64 row_count, const f
 
 // The most rows of the panel in a block. Deep blocks save and restore the sums less often. But with few rows
 // L2 is busy taking in the next block, so tiles after the first should find this one in L1.
-static i64 block_depth(i64 row_count, i64 width) {
+static i64 block_depth(i64 row_count, i64 width, i64 weight_bytes) {
     boolean has_one_tile = row_count <= TILE_ROWS && width <= TILE_COLUMNS;
     return (has_one_tile || row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
-           (width * (i64)sizeof(f32));
+           (width * weight_bytes);
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.
@@ -134,29 +143,43 @@ static i64 even_part(i64 total, i64 limit) {
     return total <= limit ? total : divide_up(total, divide_up(total, limit));
 }
 
-void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                    i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
-                    i64 sums_stride) {
+INLINE void multiply_blocks(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
+                            i64 run_count, i64 run_length, const char *panel, i64 width, const char *upcoming,
+                            f32 *sums, i64 sums_stride, i64 weight_bytes) {
     if (row_count == 0 || width == 0) return;
     const i64 only_run = 0;
     if (!run_offsets) run_offsets = &only_run;
-    Block block = {.left = left, .width = width, .sums_stride = sums_stride};
+    Block block = {.left = left, .width = width, .sums_stride = sums_stride, .weight_bytes = weight_bytes};
     if (run_count == 0 || run_length == 0) {
         multiply_block(&block, rows, row_count, panel, 0, sums); // a block of no runs stores zeros
         return;
     }
-    const f32 *end = panel + run_count * run_length * width;
-    i64 depth = block_depth(row_count, width), length = even_part(run_length, depth);
+    const char *end = panel + run_count * run_length * width * weight_bytes;
+    i64 depth = block_depth(row_count, width, weight_bytes), length = even_part(run_length, depth);
     i64 runs = run_count > 1 && run_length < depth ? even_part(run_count, depth / run_length) : 1;
     for (i64 run = 0; run < run_count; run += runs) {
         block.run_offsets = run_offsets + run;
         block.run_count = index_min(runs, run_count - run);
         for (block.start = 0; block.start < run_length; block.start += length) {
             block.length = index_min(length, run_length - block.start);
-            const f32 *next = panel + block.run_count * block.length * width;
+            const char *next = panel + block.run_count * block.length * width * weight_bytes;
             multiply_block(&block, rows, row_count, panel, next < end ? next : upcoming, sums);
             block.continues = 1;
             panel = next;
         }
     }
+}
+
+void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+                    i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
+                    i64 sums_stride) {
+    multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
+                    (const char *)upcoming, sums, sums_stride, sizeof *panel);
+}
+
+void multiply_bf16_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
+                         i64 run_count, i64 run_length, const bf16 *panel, i64 width, const bf16 *upcoming,
+                         f32 *sums, i64 sums_stride) {
+    multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
+                    (const char *)upcoming, sums, sums_stride, sizeof *panel);
 }

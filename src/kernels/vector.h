@@ -47,9 +47,19 @@ INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
         result;                                                                                              \
     })
 
+// The same with LANES elements in memory as %1.
+#define LOADING(text, from)                                                                                  \
+    __extension__({                                                                                          \
+        vf32 result;                                                                                         \
+        __asm__(text : "=" REGISTER(result) : "m"(*(__typeof__ (*(from))(*)[LANES])(from)));                 \
+        result;                                                                                              \
+    })
+
 // An instruction set supplies REGISTER_COUNT, vmask with its conversions to and from bits, comparisons,
-// select, masked accesses, fma, at_least, at_most, sqrt and the roundings.
+// select, masked accesses, a load that zero-extends, fma, at_least, at_most, sqrt and the roundings.
 #include INSTRUCTION_SET
+
+INLINE vf32 load_bf16_vf32(const bf16 *from) { return from_bits_vf32(load_extended_vu32(from) << 16); }
 
 INLINE vmask and_vmask(vmask x, vmask y) { return x & y; }
 INLINE vmask or_vmask(vmask x, vmask y) { return x | y; }

@@ -27,6 +27,7 @@ INLINE vf32 load_masked_vf32(const f32 *from, vmask active) {
     copy_lanes(&v, from, sizeof(f32), active);
     return v;
 }
+INLINE vu32 load_extended_vu32(const u16 *from) { return (vu32){from[0], from[1], from[2], from[3]}; }
 INLINE void store_masked_vf32(f32 *to, vf32 v, vmask active) { copy_lanes(to, &v, sizeof(f32), active); }
 
 #define FMA_OF_LANE(lane, unused) fma_f32(x[lane], y[lane], z[lane])

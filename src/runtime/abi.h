@@ -50,6 +50,7 @@ typedef struct {
     void *const *inputs;          // dense, row-major and aligned to their elements; never written
     const pliant_i64 *dimensions; // the signature's free dimensions, already checked against it
     __UINT64_TYPE__ seed;
+    pliant_i64 threads; // the most that share a launch
 } pliant_call;
 
 // Device code also has a kernel for the runtime, which copies `count` units of 1, 2, 4, 8 or 16 bytes to

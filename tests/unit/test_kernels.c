@@ -15,6 +15,14 @@ static Fenced fenced_untouched(i64 count) {
 // The items from the start of the first row to the end of the last.
 static i64 span(i64 rows, i64 stride, i64 columns) { return rows ? (rows - 1) * stride + columns : 0; }
 
+// Cuts the panel's elements short, and returns them as bf16.
+static Fenced truncate_panel(f32 *panel, i64 count) {
+    Fenced halves = fenced_new(count, sizeof(bf16));
+    for (i64 at = 0; at < count; at++)
+        panel[at] = widen_bf16(((bf16 *)halves.data)[at] = (bf16)(to_bits_f32(panel[at]) >> 16));
+    return halves;
+}
+
 static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 width, u64 *seed) {
     i64 row_length = span(run_count, run_length + 3, run_length), stride = width + 16 * random_below(seed, 2);
     Fenced input = fenced_random(row_count * row_length, seed);
@@ -28,8 +36,15 @@ static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 widt
     for (i64 run = 0; run < run_count; run++) offsets[run] = (run_count - 1 - run) * (run_length + 3);
 
     const f32 *upcoming = random_below(seed, 2) ? weights : NULL;
-    multiply_panel(left, rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums,
-                   stride);
+    if (random_below(seed, 2)) {
+        multiply_panel(left, rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums,
+                       stride);
+    } else {
+        Fenced halves = truncate_panel(panel.data, run_count * run_length * width);
+        multiply_bf16_panel(left, rows, row_count, offsets, run_count, run_length, halves.data, width,
+                            upcoming ? halves.data : NULL, sums, stride);
+        fenced_free(halves);
+    }
 
     for (i64 at = 0; at < span(row_count, stride, width); at++) {
         i64 m = at / stride, n = at % stride;

@@ -50,6 +50,17 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
                      expr_is(scratch, 0) ? "" : text_string(&sizes), text_string(&arguments));
 }
 
+static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
+    int64_t last = -1;
+    each (buffer, k->buffers) {
+        const Storage *storage = (*buffer)->count ? NULL : map_get(&plan->storage, (*buffer)->tensor);
+        if (storage && storage->region == IN_WEIGHTS && storage->index > last) last = storage->index;
+    }
+    each (weight, plan->weights)
+        if ((*weight)->index > last) return value_bytes(plan->g, (*weight)->tensor)->constant;
+    return 0;
+}
+
 static void print_launch(Host *host, const Kernel *k) {
     Graph *g = k->g;
     Arith *a = g->arith;
@@ -58,6 +69,9 @@ static void print_launch(Host *host, const Kernel *k) {
     const Expr *scratch = expr_int(a, 0);
     each (buffer, k->buffers)
         if ((*buffer)->count) scratch = expr_add(a, scratch, scratch_bytes(g, *buffer));
+    map_put(p->job, &p->names, expr_as_atom(thread_count(g)), "call->threads");
+    each (size, printer.sizes)
+        if (*size == following_bytes(g)) *size = expr_int(a, bytes_of_following_weight(host->plan, k));
     const Expr *grain =
         expr_offset(a, expr_div(a, expr_int(a, WORK_WORTH_A_THREAD), expr_offset(a, k->work, 1)), 1);
     line(p, "if (services->launch(context, %d, %s, %s,", host->steps.count, name, print_parameters(host, k));

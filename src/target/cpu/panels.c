@@ -9,11 +9,32 @@ int64_t panel_width(const Expr *columns) {
     return (columns->constant + step - 1) / step * WIDEST_LANES;
 }
 
+// A model that was trained in bf16 is often published in f32. Half of each weight is then zeros.
+static Value *narrowed_if_exact(Graph *g, Value *packed) {
+    if (packed->op != OP_CONSTANT) return packed;
+    int64_t count = shape_static_count(&packed->shape);
+    const f32 *wide = packed->data;
+    for (int64_t at = 0; at < count; at++)
+        if ((u16)to_bits_f32(wide[at])) return packed;
+    bf16 *narrow = allocate(g, bf16, count);
+    for (int64_t at = 0; at < count; at++) narrow[at] = (bf16)(to_bits_f32(wide[at]) >> 16);
+    return graph_build(g, (Value){OP_CONSTANT, TYPE_BF16, packed->shape, packed->shape, .data = narrow});
+}
+
+// With so few rows each panel is a whole task, and an odd one would leave a thread waiting.
+static int64_t shared_out_width(Graph *g, const Matmul *matmul, const Expr *columns) {
+    int64_t width = panel_width(columns), narrower = width - WIDEST_LANES;
+    bool one_tile = expr_bounds(g->arith, shape_count(g, &matmul->rows.extents)).high <= TILE_ROWS;
+    bool evens_out = expr_is_constant(columns) && width == PANEL_WIDTH && columns->constant % (2 * width) &&
+                     columns->constant % (2 * narrower) == 0;
+    return one_tile && evens_out ? narrower : width;
+}
+
 Panels pack_right(Kernel *k, const Matmul *matmul) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Panels panels = {.columns = shape_count(g, &matmul->columns.extents)};
-    panels.width = expr_int(a, panel_width(panels.columns));
+    panels.width = expr_int(a, shared_out_width(g, matmul, panels.columns));
     panels.count = expr_ceil_div(a, panels.columns, panels.width);
     panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents), panels.width);
 
@@ -26,8 +47,23 @@ Panels pack_right(Kernel *k, const Matmul *matmul) {
     const Scalar *padded = scalar_select(g, scalar_condition(g, expr_lt(a, column, panels.columns)),
                                          scalar_at_offset(g, matmul->right, &matmul->columns, column),
                                          scalar_of(g, TYPE_F32, 0));
-    panels.packed = stored_along(g, padded, &axes);
+    panels.packed = narrowed_if_exact(g, stored_along(g, padded, &axes));
     return panels;
+}
+
+// The panel that a task's thread is likely to want next, as an offset into the packed ones. At the end of its
+// share of the tasks, that is the start of its share of the next layer's weights, which follow these.
+static const Expr *upcoming_offset(Kernel *k, const Panels *panels, const Expr *in_turn) {
+    Arith *a = k->g->arith;
+    if (panels->packed->op != OP_CONSTANT) return in_turn;
+    const Expr *threads = thread_count(k->g), *dealt = expr_mul(a, expr_offset(a, k->task, 1), threads);
+    const Expr *thread = expr_div(a, expr_offset(a, dealt, -1), k->tasks);
+    const Expr *goes_on =
+        expr_le(a, expr_add(a, dealt, threads), expr_mul(a, expr_offset(a, thread, 1), k->tasks));
+    const Expr *share =
+        expr_div(a, following_bytes(k->g), expr_scale(a, threads, TYPES[panels->packed->type].bytes));
+    return expr_select(a, goes_on, in_turn,
+                       grid_offset(a, thread, share, shape_count(k->g, &panels->packed->shape)));
 }
 
 // Panels vary fastest, so a thread's rows stay in its cache, and few rows are shared out by their columns.
@@ -51,7 +87,8 @@ PanelTask begin_panel_tasks(Kernel *k, const Axes *batch, const Split *blocks, c
         expr_and(a, expr_eq(a, next, panels->count), expr_lt(a, expr_offset(a, block, 1), blocks->count));
     next = expr_select(a, starts_over, expr_int(a, 0), next);
     task.offset = expr_mul(a, grid_offset(a, member, panels->count, panel), panels->size);
-    task.next_offset = expr_mul(a, grid_offset(a, member, panels->count, next), panels->size);
+    task.next_offset =
+        upcoming_offset(k, panels, expr_mul(a, grid_offset(a, member, panels->count, next), panels->size));
     return task;
 }
 
@@ -66,8 +103,8 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
     Arith *a = k->g->arith;
     const Expr *zero = expr_int(a, 0);
     bool has_runs = product->run_offsets;
-    call(k, NULL, "multiply_panel", (Argument){product->left, true},
-         address_argument(k, product->row_offsets, zero),
+    call(k, NULL, product->panel->type == TYPE_BF16 ? "multiply_bf16_panel" : "multiply_panel",
+         (Argument){product->left, true}, address_argument(k, product->row_offsets, zero),
          number_argument(k, expr_sub(a, product->rows.end, product->rows.first)),
          has_runs ? address_argument(k, product->run_offsets, zero) : (Argument){0},
          number_argument(k, has_runs ? product->run_count : expr_int(a, 1)),

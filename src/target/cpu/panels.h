@@ -7,7 +7,7 @@
 int64_t panel_width(const Expr *columns);
 
 typedef struct {
-    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column
+    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column; f32 or bf16
     const Expr *columns, *width, *count, *size;
 } Panels;
 

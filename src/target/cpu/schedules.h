@@ -23,6 +23,11 @@ void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
                  const Scalar *value);
 
+// Known only at a launch, and only for choosing what to prefetch: how many threads there are, and the size of
+// the weight that lies after the kernel's own.
+static inline const Expr *thread_count(Graph *g) { return expr_variable(g->arith, "$threads"); }
+static inline const Expr *following_bytes(Graph *g) { return expr_variable(g->arith, "$following"); }
+
 // A range cut into parts of equal size, but for a smaller last one.
 typedef struct {
     const Expr *total, *count, *size;

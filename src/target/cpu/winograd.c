@@ -14,7 +14,10 @@ enum {
     TAPS = 3,
     MAX_POINTS = 6, // along one side
     FEWEST_CHANNELS = 24,
-    BLOCK_TILES = 5 * TILE_ROWS,
+    // Each block reads all the weights. Where those come from memory, fewer blocks are worth larger products.
+    SMALL_BLOCK_TILES = 5 * TILE_ROWS,
+    LARGE_BLOCK_TILES = 11 * TILE_ROWS,
+    CACHED_WEIGHTS = 1 << 20,
 };
 
 typedef struct {
@@ -252,7 +255,9 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
     if (!match_winograd(g, matmul, &w)) return false;
     Value *transformed = add_input_transform(plan, &w, matmul);
     Panels right = pack_weights(k, &w, *matmul);
-    Split blocks = split_evenly(a, transformed->shape.at[0], BLOCK_TILES, 1);
+    int64_t block_tiles =
+        shape_static_count(&right.packed->shape) > CACHED_WEIGHTS ? LARGE_BLOCK_TILES : SMALL_BLOCK_TILES;
+    Split blocks = split_evenly(a, transformed->shape.at[0], block_tiles, 1);
 
     const Expr *zero = expr_int(a, 0), *points = transformed->shape.at[1],
                *point_stride = transformed->shape.at[2];
@@ -260,8 +265,8 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
     k->name = formatted(k, "winograd_%s", k->name);
     kernel_result(k, value);
     Buffer *inputs = kernel_parameter(k, transformed), *panels = kernel_parameter(k, right.packed);
-    Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, BLOCK_TILES));
-    Buffer *products = kernel_scratch(k, "products", TYPE_F32, expr_scale(a, tile_stride, BLOCK_TILES));
+    Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, block_tiles));
+    Buffer *products = kernel_scratch(k, "products", TYPE_F32, expr_scale(a, tile_stride, block_tiles));
 
     PanelTask task = begin_panel_tasks(k, &matmul->batch, &blocks, &right);
     const Expr *tile = begin_loop(k, kernel_variable(k, "tile"), task.rows.first, task.rows.end);
