@@ -154,6 +154,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # or each load spends seconds on trying instruction sets
     os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
     PROCESSES.set_forkserver_preload(["reference", "transformers.modeling_utils"])
     with tempfile.TemporaryDirectory() as folder:

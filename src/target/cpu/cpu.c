@@ -54,7 +54,7 @@ static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
     int64_t last = -1;
     each (buffer, k->buffers) {
         const Storage *storage = (*buffer)->count ? NULL : map_get(&plan->storage, (*buffer)->tensor);
-        if (storage && storage->region == IN_WEIGHTS && storage->index > last) last = storage->index;
+        if (storage && storage->area == IN_WEIGHTS && storage->index > last) last = storage->index;
     }
     each (weight, plan->weights)
         if ((*weight)->index > last) return value_bytes(plan->g, (*weight)->tensor)->constant;
