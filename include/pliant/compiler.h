@@ -20,10 +20,11 @@ typedef struct {
     const char *const *outputs; // the tensors to return, in place of the model's own outputs
     const char *precision;      // "fp32", the default
     const char *emit;           // "graph", "loops" or "source": stop there, and give that text
+    const char *const *states;  // outputs that extend inputs in place: "present.*=past.*"
 } pliant_compile_options;
 
 #define PLIANT_COMPILE_OPTIONS_INIT                                                                          \
-    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 // Bytes, or an error. The caller frees it. A null result means that memory ran out, and every function
 // below takes it as that error.

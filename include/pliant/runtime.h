@@ -156,8 +156,8 @@ pliant_status pliant_run_into(pliant_context *context, const DLTensor *const *in
 // How the context's last run ended. It belongs to the context.
 const pliant_error *pliant_context_get_error(const pliant_context *context);
 
-// An output of the last run: dense, row-major, and valid until the context runs again, is trimmed or is
-// freed. Null if the run failed, if there is no such output, or if it was taken.
+// An output of the last run: dense and row-major unless it is a state, and valid until the context runs
+// again, is trimmed or is freed. Null if the run failed, if there is no such output, or if it was taken.
 const DLTensor *pliant_context_get_output(const pliant_context *context, int output);
 // Hands an output that the context owns over to the caller, without copying. It stays valid until its deleter
 // is called, from any thread, even after the model is freed. Null if the context owns no such output or

@@ -99,7 +99,10 @@ PyObject *arrays_to_numpy(DLManagedTensorVersioned *managed) {
     const DLTensor *tensor = &managed->dl_tensor;
     PyObject *owner = arrays_to_capsule(managed);
     PyArray_Descr *descr = owner ? numpy_type(tensor->dtype) : NULL;
-    PyObject *array = descr ? PyArray_NewFromDescr(&PyArray_Type, descr, tensor->ndim, tensor->shape, NULL,
+    npy_intp strides[NPY_MAXDIMS];
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        strides[axis] = (npy_intp)((uint64_t)tensor->strides[axis] * (tensor->dtype.bits / 8));
+    PyObject *array = descr ? PyArray_NewFromDescr(&PyArray_Type, descr, tensor->ndim, tensor->shape, strides,
                                                    tensor->data, NPY_ARRAY_CARRAY, NULL)
                             : NULL;
     if (!array)

@@ -76,17 +76,18 @@ static int to_words(PyObject *tuple, void *address) {
 }
 
 static PyObject *compile(PyObject *module, PyObject *arguments) {
-    const char *source, **cpus = NULL, **dims = NULL, **outputs = NULL;
+    const char *source, **cpus = NULL, **dims = NULL, **outputs = NULL, **states = NULL;
     Py_ssize_t size;
     int is_path;
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zz:compile", &source, &size, &is_path, &options.target,
+    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zzO&:compile", &source, &size, &is_path, &options.target,
                           to_words, &cpus, to_words, &dims, to_words, &outputs, &options.precision,
-                          &options.emit))
+                          &options.emit, to_words, &states))
         return NULL;
     options.cpus = cpus;
     options.dims = dims;
     options.outputs = outputs;
+    options.states = states;
     PyThreadState *thread = PyEval_SaveThread();
     pliant_result *result = is_path ? pliant_compile_file(source, &options)
                                     : pliant_compile_memory(source, (size_t)size, &options);
@@ -94,6 +95,7 @@ static PyObject *compile(PyObject *module, PyObject *arguments) {
     PyMem_Free(cpus);
     PyMem_Free(dims);
     PyMem_Free(outputs);
+    PyMem_Free(states);
     return wrap_result(module, result);
 }
 

@@ -28,6 +28,7 @@ def compile(
     outputs: _Words,
     precision: str | None,
     emit: str | None,
+    states: _Words,
     /,
 ) -> Result: ...
 def prove(claim: str, facts: _Words, /) -> Result: ...

@@ -27,6 +27,7 @@ class CompileOptions(RunOptions, total=False):
     dim: Mapping[str, Range] | Names | None
     output: Names | None
     precision: str | None
+    state: Mapping[str, str] | Names | None
 
 
 @overload
@@ -42,6 +43,7 @@ def compile(
     dim: Mapping[str, Range] | Names | None = None,
     output: Names | None = None,
     precision: str | None = None,
+    state: Mapping[str, str] | Names | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str:
     """Compiles a model: a path, an onnx.ModelProto, or the bytes of a model file.
@@ -51,9 +53,19 @@ def compile(
     """
     if isinstance(dim, Mapping):
         dim = [f"{name}={range_text(sizes)}" for name, sizes in dim.items()]
+    if isinstance(state, Mapping):
+        state = [f"{output}={extended}" for output, extended in state.items()]
     is_path = isinstance(source, str | os.PathLike)
     result = _native.compile(
-        source_bytes(source), is_path, target, words(cpu), words(dim), words(output), precision, emit
+        source_bytes(source),
+        is_path,
+        target,
+        words(cpu),
+        words(dim),
+        words(output),
+        precision,
+        emit,
+        words(state),
     )
     return Model(result, **options) if emit is None else result.text()
 

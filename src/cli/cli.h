@@ -19,6 +19,7 @@ typedef enum {
     OPTION_DIM,
     OPTION_OUTPUT,
     OPTION_PRECISION,
+    OPTION_STATE,
     OPTION_EMIT,
     OPTION_THREADS,
     OPTION_SEED,
@@ -89,7 +90,7 @@ const char *tensor_text(const pliant_port *port, const DLTensor *tensor);
 // npy.c
 
 const DLTensor *npy_read(const char *path);
-void npy_write(const char *path, const DLTensor *dense);
+void npy_write(const char *path, const DLTensor *tensor);
 // The bytes of its elements; SIZE_MAX if that overflows.
 size_t dense_bytes(const DLTensor *tensor);
 

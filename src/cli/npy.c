@@ -186,13 +186,23 @@ static const char *header_for(const DLTensor *tensor) {
                     KINDS[kind].letter, width, shape);
 }
 
-void npy_write(const char *path, const DLTensor *dense) {
-    const char *header = header_for(dense);
-    size_t prefix = MAGIC_BYTES + 4, data_offset = prefix + strlen(header) + 1, bytes = dense_bytes(dense);
+// Copies the elements that start at `from` in row-major order, and returns where the copy ends.
+static char *copy_elements(const DLTensor *tensor, int axis, const char *from, char *to) {
+    int64_t width = tensor->dtype.bits / 8;
+    if (axis >= tensor->ndim - 1)
+        return mempcpy(to, from, (size_t)(width * (tensor->ndim ? tensor->shape[axis] : 1)));
+    for (int64_t i = 0; i < tensor->shape[axis]; i++)
+        to = copy_elements(tensor, axis + 1, from + i * tensor->strides[axis] * width, to);
+    return to;
+}
+
+void npy_write(const char *path, const DLTensor *tensor) {
+    const char *header = header_for(tensor);
+    size_t prefix = MAGIC_BYTES + 4, data_offset = prefix + strlen(header) + 1, bytes = dense_bytes(tensor);
     data_offset += -data_offset % HEADER_ALIGNMENT;
     int length = (int)(data_offset - prefix);
     char *file = new_items(data_offset + bytes + 1, 1);
     sprintf(file, MAGIC "%c%c%c%c%-*s\n", 1, 0, length % 256, length / 256, length - 1, header);
-    memcpy(file + data_offset, dense->data, bytes);
+    if (bytes) copy_elements(tensor, 0, tensor->data, file + data_offset);
     checked(pliant_save(file, data_offset + bytes, path));
 }

@@ -22,6 +22,8 @@ static const Option OPTIONS[OPTION_COUNT] = {
     [OPTION_DIM] = {"--dim", "NAME=RANGE", "limit a dimension: batch=1..64, seq=..512, width=8", true},
     [OPTION_OUTPUT] = {"--output", "NAME", "return this tensor in place of the model's outputs", true},
     [OPTION_PRECISION] = {"--precision", "NAME", "the precision of arithmetic; fp32 by default"},
+    [OPTION_STATE] = {"--state", "OUT=IN", "let an output extend an input in place: 'present.*=past.*'",
+                      true},
     [OPTION_EMIT] = {"--emit", "STAGE", "stop at graph, loops or source, and print it"},
     [OPTION_THREADS] = {"--threads", "N", "how many threads; by default, one for each available CPU"},
     [OPTION_SEED] = {"--seed", "N", "the seed of random ops; 0 by default"},

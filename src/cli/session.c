@@ -28,6 +28,7 @@ static pliant_compile_options compile_options(const Invocation *call) {
     options.dims = list_or_default(call, OPTION_DIM);
     options.outputs = list_or_default(call, OPTION_OUTPUT);
     options.precision = option_value(call, OPTION_PRECISION);
+    options.states = list_or_default(call, OPTION_STATE);
     options.emit = option_value(call, OPTION_EMIT);
     return options;
 }
@@ -47,11 +48,11 @@ const pliant_model *open_subject(const Invocation *call) {
     if (model) {
         until_exit(model, free_model);
         pliant_compile_options options = compile_options(call);
-        if (options.target || options.cpus || options.dims || options.outputs || options.precision)
+        if (options.target || options.cpus || options.dims || options.outputs || options.precision ||
+            options.states)
             quit(EXIT_MISUSE,
-                 "%s is already compiled, so --target, --cpu, --output, --precision and ranges for --dim "
-                 "cannot "
-                 "apply; give them with the source model",
+                 "%s is already compiled, so the options of `compile` cannot apply; give them with the "
+                 "source model",
                  call->subject);
         return model;
     }

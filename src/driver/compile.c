@@ -6,6 +6,7 @@
 #include "driver/result.h"
 #include "import/onnx/onnx.h"
 #include "ir/text_form.h"
+#include "loops/state.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -52,6 +53,7 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
     import_model(g, request, options.given.outputs);
     result->misuse = true;
     check_ranges_are_used(g);
+    for (const char *const *state = options.given.states; state && *state; state++) tie_ports(g, *state);
     result->misuse = false;
 
     run_passes(g);
@@ -59,6 +61,7 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
         graph_print(g, &text, false);
         return result_set_text(job, result, text_string(&text));
     }
+    move_into_rooms(g);
     Host host = {job, plan_graph(g, options.target->schedule)};
     if (options.emit == EMIT_LOOPS) {
         plan_print(host.plan, &text);

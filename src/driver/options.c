@@ -59,6 +59,8 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     choose(g, "precision", given->precision, 1, (const char *[]){"fp32"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);
     for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));
+    require(g, options.target == &CPU_TARGET || !given->states || !*given->states,
+            "states grow in place only on the CPU");
     if (given->outputs && !*given->outputs) options.given.outputs = NULL;
     return options;
 }

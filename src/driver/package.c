@@ -78,6 +78,12 @@ static Text signature_table(Graph *g) {
     }
     write_ports(g, &out, &g->inputs);
     write_ports(g, &out, &g->outputs);
+    write_number(&out, g->ties.count);
+    each (tie, g->ties) {
+        write_number(&out, tie->output);
+        write_number(&out, tie->input);
+        write_number(&out, tie->axis);
+    }
     return out;
 }
 
@@ -101,6 +107,10 @@ static Text description(const Package *package) {
     Text out = text_new(g->job);
     describe_ports(g, &out, "inputs", &g->inputs);
     describe_ports(g, &out, "outputs", &g->outputs);
+    if (g->ties.count) text_printf(&out, "states\n");
+    each (tie, g->ties)
+        text_printf(&out, "  %s extends %s along axis %d\n", g->outputs.items[tie->output].name,
+                    g->inputs.items[tie->input].name, tie->axis);
     if (g->dimensions.count) text_printf(&out, "dimensions\n");
     each (dimension, g->dimensions) {
         text_printf(&out, "  %s: %lld..", dimension->name, (long long)within_sizes(dimension->low));

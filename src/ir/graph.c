@@ -56,6 +56,8 @@ void graph_forget_effects(Graph *g) {
     facts_leave(g->arith, g->facts);
     g->facts = facts_enter(g->arith);
     each (dimension, g->dimensions) assume_range(g, dimension);
+    each (tie, g->ties)
+        if (tie->room) assume(g->arith, expr_le(g->arith, tie->length, tie->room->shape.at[tie->axis]));
     g->effects = (Values){0};
     g->region = NULL;
     g->values = g->sizes_read = (Map){0};

@@ -118,12 +118,20 @@ typedef struct {
     int64_t low, high;
 } Dimension;
 
+// An output that is an input with more appended along one axis. loops/state.h fills in all but the ports.
+typedef struct {
+    int output, input, axis;
+    const Expr *length;   // of the output
+    Value *room, *filled; // the memory that both lie in, before the output is written and after
+} StateTie;
+
 typedef struct Graph {
     Job *job;
     Arith *arith;
     Vec(Dimension) dimensions;
     Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
     Ports inputs, outputs;
+    Vec(StateTie) ties;
     Values effects;       // in order. Each is a fact for all that is built after it in its region
     Region *region;       // in which new values are built
     const Origin *origin; // given to new values

@@ -89,6 +89,7 @@ static void add_group(Plan *plan, const Group *group) {
     Graph *g = plan->g;
     Value *value = group->stages.items[0],
           *source = group->stages.count == 1 ? reshaped_source(g, value) : NULL;
+    if (value->op == OP_COMPUTE && map_get(&plan->storage, value)) return;
     if (is_bound(value)) {
         plan_bound(plan, value);
     } else if (is_effect(value)) {
@@ -108,6 +109,8 @@ static void add_group(Plan *plan, const Group *group) {
 static void add_output(Plan *plan, int index, int last_effect) {
     Graph *g = plan->g;
     Value *value = g->outputs.items[index].value;
+    each (tie, g->ties)
+        if (tie->output == index) return;
     Storage *storage = storage_to_read(plan, value);
     if (storage->area != IN_SLOT || storage->tensor->op == OP_CELL ||
         (storage->tensor != value && storage->first_step <= last_effect)) {
@@ -123,6 +126,12 @@ Plan *plan_graph(Graph *g, Schedule *schedule) {
     graph_forget_effects(g);
     for (int index = 0; index < g->inputs.count; index++)
         add_storage(plan, g->inputs.items[index].value, IN_INPUT, index);
+
+    each (tie, g->ties) {
+        Storage *room = add_storage(plan, tie->room, IN_OUTPUT, tie->output);
+        map_put(g->job, &plan->storage, tie->filled, room);
+        map_put(g->job, &plan->storage, g->outputs.items[tie->output].value, room);
+    }
 
     int last_effect = -1;
     each (group, groups) {

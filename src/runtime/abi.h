@@ -41,6 +41,10 @@ typedef struct {
 
     // For any model: like `reserve`, but the first `kept` bytes stay, and growing by steps takes linear time.
     void *(*grow)(pliant_context *context, int slot, pliant_i64 kept, pliant_i64 bytes);
+
+    // Where an output goes that extends an input in place. The input's elements are there already, and the
+    // axis that grows has `*capacity` places. Null only on failure.
+    void *(*extend)(pliant_context *context, int output, const pliant_i64 *shape, pliant_i64 *capacity);
 } pliant_services;
 
 typedef struct {

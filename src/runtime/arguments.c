@@ -143,6 +143,7 @@ bool arguments_check_outputs(pliant_context *context, const DLTensor *const *inp
         Argument argument = {"the buffer for output", &info->outputs[i], outputs[i], &context->error};
         if (!argument.tensor) continue;
         if (!check_tensor(context, &argument)) return false;
+        if (context->outputs[i].tie) return unusable(&argument, "must be null, since that output is a state");
         if (!tensor_is_dense(argument.tensor))
             return unusable(&argument, "must be dense, row-major and aligned to its elements");
         for (const OutputState *output = context->outputs; output < context->outputs + count; output++)

@@ -23,6 +23,11 @@ static bool prepare_outputs(pliant_context *context) {
         }
         output->tensor = output->turns;
     }
+    for (int i = 0; i < context->model->tie_count; i++) {
+        Tie *tie = &context->model->ties[i];
+        context->outputs[tie->output].tie = tie;
+        context->input_copies[tie->input].is_state = true;
+    }
     return true;
 }
 
@@ -82,6 +87,8 @@ static void free_holdings(pliant_context *context) {
         release_copies(context, &context->input_copies[i]);
     for (int i = 0; context->outputs && i < info->output_count; i++) {
         release(context, &context->outputs[i].own);
+        room_release(context->outputs[i].extension.room);
+        context->outputs[i].extension.room = NULL;
         release_copies(context, &context->outputs[i].copies);
     }
     if (context->device) device_trim(context->device);
@@ -229,6 +236,7 @@ const DLTensor *pliant_context_get_output(const pliant_context *context, int out
 
 typedef struct {
     DLManagedTensorVersioned managed;
+    Room *room; // or else a block
     MemoryBlock block;
     Recycler *recycler; // for a block on the host
     Gpu *gpu;           // for one on a device
@@ -238,7 +246,9 @@ typedef struct {
 
 static void delete_taken(DLManagedTensorVersioned *managed) {
     TakenOutput *taken = managed->manager_ctx;
-    if (taken->block.place == ON_HOST) {
+    if (taken->room) {
+        room_release(taken->room);
+    } else if (taken->block.place == ON_HOST) {
         recycler_give(taken->recycler, taken->block);
         recycler_release(taken->recycler);
     } else {
@@ -250,7 +260,7 @@ static void delete_taken(DLManagedTensorVersioned *managed) {
 
 DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, int output) {
     const DLTensor *tensor = pliant_context_get_output(context, output);
-    if (!tensor || tensor->data != context->outputs[output].own.block.data) return NULL;
+    if (!tensor || context->outputs[output].given) return NULL;
     size_t size_bytes = 2 * (size_t)tensor->ndim * sizeof(int64_t);
     TakenOutput *taken = malloc(sizeof *taken + size_bytes);
     if (!taken) return NULL;
@@ -260,7 +270,10 @@ DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, in
     taken->managed.dl_tensor.strides = taken->sizes + tensor->ndim;
     taken->block = context_let_go(context, &context->outputs[output].own);
     taken->stream = context->stream;
-    if (taken->block.place == ON_HOST)
+    taken->room = context->outputs[output].extension.room;
+    if (taken->room)
+        context->outputs[output].extension.room = NULL;
+    else if (taken->block.place == ON_HOST)
         taken->recycler = recycler_retain(context->model->recycler);
     else
         taken->gpu = gpu_retain(context->device->gpu);

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Holding dense;  // what the code uses
     Holding staged; // pinned memory, between the host and a device
+    bool is_state;  // of an input: it is read in its output's room
 } Copies;
 
 typedef struct {
@@ -25,6 +26,9 @@ typedef struct {
     Holding own;
     Copies copies;
     MemoryBlock lent; // the last run's block, while this run reads it as an input
+    Tie *tie;         // if it extends an input, and so lies in a room
+    Extension extension;
+    Room *last_room; // the last run's, while this run may read it
 } OutputState;
 
 typedef struct Device Device;
@@ -49,6 +53,7 @@ struct pliant_context {
     Copies *input_copies;
 
     int64_t *dimensions;
+    const DLTensor *const *arguments; // the caller's inputs, during a run
     void **inputs;
     OutputState *outputs;
     pliant_error error;
@@ -64,6 +69,9 @@ void *context_grow_slot(pliant_context *context, int slot, int64_t kept, int64_t
 MemoryBlock context_let_go(pliant_context *context, Holding *holding);
 // Frees the block of an output, or keeps it for a later one.
 void context_recycle(pliant_context *context, MemoryBlock block);
+
+// The input densely, in a copy if need be; null after setting the error.
+void *context_stage_input(pliant_context *context, int input);
 
 // Counts a launch, if there is such a step.
 void context_add_time(pliant_context *context, int step, int64_t nanoseconds);

@@ -5,6 +5,7 @@
 #include "runtime/error.h"
 #include "runtime/format.h"
 #include "runtime/memory.h"
+#include "runtime/state.h"
 
 // Past this, a size or a count of bytes is refused.
 #define LARGEST_SIZE ((int64_t)1 << 46)
@@ -20,6 +21,8 @@ struct pliant_model {
     enum { FILE_BORROWED, FILE_MAPPED, FILE_COPIED } file_kind;
     int32_t check_count;
     const CheckNote *checks;
+    int32_t tie_count;
+    Tie *ties;
     const char *weights;
     size_t weight_bytes;
     GpuList *gpus; // those that it has run on; null for a model that runs on the CPU

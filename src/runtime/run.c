@@ -8,16 +8,20 @@ static bool any_overlaps(const DLTensor *const *tensors, int count, MemoryBlock 
     return false;
 }
 
-static bool stage_inputs(pliant_context *context, const DLTensor *const *inputs) {
+void *context_stage_input(pliant_context *context, int input) {
+    const DLTensor *tensor = context->arguments[input];
+    // An empty tensor may have no address, but null would mean failure.
+    if (tensor_is_dense(tensor)) return tensor->data ? tensor_data(tensor) : (void *)context;
+    void *copy = context_hold(context, &context->input_copies[input].dense, ON_HOST, tensor_bytes(tensor));
+    if (copy) tensor_gather(tensor, copy);
+    return copy;
+}
+
+static bool stage_inputs(pliant_context *context) {
     for (int i = 0; i < context->model->info.input_count; i++) {
-        if (tensor_is_dense(inputs[i])) {
-            context->inputs[i] = tensor_data(inputs[i]);
-            continue;
-        }
-        context->inputs[i] =
-            context_hold(context, &context->input_copies[i].dense, ON_HOST, tensor_bytes(inputs[i]));
+        if (context->input_copies[i].is_state) continue;
+        context->inputs[i] = context_stage_input(context, i);
         if (!context->inputs[i]) return false;
-        tensor_gather(inputs[i], context->inputs[i]);
     }
     return true;
 }
@@ -36,9 +40,11 @@ static void call_code(pliant_context *context, const DLTensor *const *inputs) {
     if (context->model->gpus) {
         if (device_begin_run(context, inputs)) enter_code(context, context->device->gpu->weights);
         device_end_run(context);
-    } else if (stage_inputs(context, inputs)) {
+    } else if (stage_inputs(context)) {
         enter_code(context, context->model->weights);
     }
+    for (int i = 0; context->error.status != PLIANT_OK && i < context->model->info.output_count; i++)
+        extension_undo(&context->outputs[i].extension);
 }
 
 static void call_within_limit(pliant_context *context, const DLTensor *const *inputs) {
@@ -55,6 +61,7 @@ static void call_within_limit(pliant_context *context, const DLTensor *const *in
 // Runs on arguments that were checked. `outputs` may be null.
 static void run(pliant_context *context, const DLTensor *const *inputs, const DLTensor *const *outputs) {
     const pliant_model_info *info = &context->model->info;
+    context->arguments = inputs;
     context->home = (DLDevice){kDLCPU};
     for (int i = 0; i < info->input_count; i++)
         if (tensor_is_on_device(inputs[i])) context->home = inputs[i]->device;
@@ -64,12 +71,15 @@ static void run(pliant_context *context, const DLTensor *const *inputs, const DL
         output->tensor = &output->turns[output->tensor == output->turns];
         output->tensor->data = NULL;
         output->tensor->device = output->given ? output->given->device : context->home;
+        output->last_room = output->extension.room;
+        output->extension.room = NULL;
         // An output that comes back as an input is set aside, and this run writes to another block.
         if (any_overlaps(inputs, info->input_count, output->own.block))
             output->lent = context_let_go(context, &output->own);
     }
     call_within_limit(context, inputs);
     for (int i = 0; i < info->output_count; i++) {
+        room_release(context->outputs[i].last_room);
         context_recycle(context, context->outputs[i].lent);
         context->outputs[i].lent = (MemoryBlock){0};
     }

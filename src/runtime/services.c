@@ -22,7 +22,8 @@ static void *use_given(pliant_context *context, const pliant_port *port, const O
     return given->data ? tensor_data(given) : (void *)output->tensor->shape;
 }
 
-static void *place_output(pliant_context *context, int number, const pliant_i64 *shape) {
+// Returns the output's bytes, or -1 after setting the error.
+static int64_t shape_output(pliant_context *context, int number, const pliant_i64 *shape) {
     const pliant_port *port = &context->model->info.outputs[number];
     OutputState *output = &context->outputs[number];
     for (int axis = 0; axis < port->rank; axis++) output->tensor->shape[axis] = shape[axis];
@@ -31,8 +32,35 @@ static void *place_output(pliant_context *context, int number, const pliant_i64 
         error_set(&context->error, PLIANT_OUT_OF_MEMORY, "output '%s' would be ", port->name);
         error_append_tensor(&context->error, output->tensor);
         error_append(&context->error, ", but sizes and bytes end at 2**46; use smaller sizes");
-        return NULL;
     }
+    return bytes;
+}
+
+static void *extend(pliant_context *context, int number, const pliant_i64 *shape, pliant_i64 *capacity) {
+    OutputState *output = &context->outputs[number];
+    const DLTensor *input = context->arguments[output->tie->input];
+    if (shape_output(context, number, shape) < 0) return NULL;
+    // Sizes that would shrink the state fail a check, but later.
+    for (int axis = 0; axis < input->ndim; axis++)
+        if (axis != output->tie->axis || shape[axis] < input->shape[axis])
+            output->tensor->shape[axis] = input->shape[axis];
+    if (!extend_in_place(output->tie, input, output->tensor, &output->extension)) {
+        const char *elements = context_stage_input(context, output->tie->input);
+        if (!elements) return NULL;
+        if (!extend_by_copy(output->tie, input, elements, output->tensor, &output->extension)) {
+            error_out_of_memory(&context->error);
+            return NULL;
+        }
+    }
+    *capacity = room_capacity(output->extension.room);
+    return output->tensor->data;
+}
+
+static void *place_output(pliant_context *context, int number, const pliant_i64 *shape) {
+    const pliant_port *port = &context->model->info.outputs[number];
+    OutputState *output = &context->outputs[number];
+    int64_t bytes = shape_output(context, number, shape);
+    if (bytes < 0) return NULL;
     tensor_set_dense_strides(output->tensor);
     output->tensor->data =
         output->given ? use_given(context, port, output) : context_hold_output(context, output, bytes);
@@ -100,7 +128,13 @@ static pliant_i64 *report(pliant_context *context, int check, int records, int l
 
 static int synchronize(pliant_context *context) { return !reports_wait(context->device); }
 
-const pliant_services CONTEXT_SERVICES = {
-    sizeof CONTEXT_SERVICES, context_hold_slot, place_output, launch,
-    context_fail_check,      launch_on_device,  report,       synchronize,
-    context_grow_slot};
+const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES,
+                                          context_hold_slot,
+                                          place_output,
+                                          launch,
+                                          context_fail_check,
+                                          launch_on_device,
+                                          report,
+                                          synchronize,
+                                          context_grow_slot,
+                                          extend};

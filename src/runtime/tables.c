@@ -89,6 +89,18 @@ static const pliant_port *read_ports(Cursor *cursor, const pliant_model_info *in
     return ports;
 }
 
+static Tie *read_ties(Cursor *cursor, const pliant_model_info *info, int32_t *count) {
+    Tie *ties = read_list(cursor, count, sizeof *ties);
+    for (Tie *tie = ties; ties && tie < ties + *count; tie++) {
+        tie->output = (int32_t)read_number(cursor, 0, info->output_count - 1);
+        tie->input = (int32_t)read_number(cursor, 0, info->input_count - 1);
+        if (cursor->malformed || cursor->out_of_memory) break;
+        expect(cursor, info->outputs[tie->output].rank == info->inputs[tie->input].rank);
+        tie->axis = (int32_t)read_number(cursor, 0, info->inputs[tie->input].rank - 1);
+    }
+    return ties;
+}
+
 static const CheckNote *read_checks(Cursor *cursor, int32_t *count) {
     CheckNote *checks = read_list(cursor, count, sizeof *checks);
     for (int i = 0; i < *count; i++) {
@@ -114,6 +126,7 @@ bool tables_read(pliant_model *model, const Sections *sections, pliant_error *er
     info->dimensions = read_dimensions(&cursor, &info->dimension_count);
     info->inputs = read_ports(&cursor, info, &info->input_count, true);
     info->outputs = read_ports(&cursor, info, &info->output_count, false);
+    model->ties = read_ties(&cursor, info, &model->tie_count);
     open_section(&cursor, model, sections->checks);
     model->checks = read_checks(&cursor, &model->check_count);
     open_section(&cursor, model, sections->steps);
@@ -136,4 +149,6 @@ void tables_free(pliant_model *model) {
     free((void *)model->info.dimensions);
     free((void *)model->info.steps);
     free((void *)model->checks);
+    for (int i = 0; i < model->tie_count; i++) tie_close(&model->ties[i]);
+    free(model->ties);
 }

@@ -74,6 +74,16 @@ static void print_allocation(Host *host, const Step *step, const Storage *storag
              print_block_number(host, storage), print_expr(p, value_bytes(p->g, storage->tensor)));
 }
 
+static void print_room(Host *host, const StateTie *tie) {
+    Printer *p = &host->printer;
+    Shape shape = tie->room->shape;
+    const char *capacity = print_expr(p, shape.at[tie->axis]);
+    shape.at[tie->axis] = tie->length;
+    line(p, "i64 %s;", capacity);
+    line(p, "if (!(%s = services->extend(context, %d, %s, &%s))) return 1;", print_address(host, tie->room),
+         tie->output, print_sizes(host, (Exprs){shape.at, shape.rank}), capacity);
+}
+
 static void print_effect(Host *host, const Step *step) {
     Printer *p = &host->printer;
     const Value *effect = step->effect;
@@ -119,6 +129,7 @@ const char *print_entry(Host *host) {
         line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
 
     graph_forget_effects(g);
+    each (tie, g->ties) print_room(host, tie);
     Storage **pending = plan->temporaries.items, **end = pending + plan->temporaries.count;
     each (step, plan->steps) {
         line(p, "%s", "");

@@ -29,7 +29,7 @@ static void copy_base(Plan *plan, Value *scatter) {
 
 void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     Value *value = group->stages.items[0];
-    if (value->op == OP_SCATTER) copy_base(plan, value);
+    if (value->op == OP_SCATTER && !map_get(&plan->storage, value)) copy_base(plan, value);
     Kernel *k = kernel_new(plan->g, group_name(plan->g, group));
     switch (value->op) {
     case OP_SCAN: schedule_scan(k, value); break;
