@@ -12,8 +12,9 @@ static Division shifted(Arith *a, Division d, const Expr *y, const Expr *count) 
 
 // Uses each fact u % m == r: a part s*u of the remainder equals s*m*(u // m) + s*r, and y may divide s*m.
 static Division use_congruences(Arith *a, Division d, const Expr *y) {
-    for (int k = 0; k < a->facts->list.count; k++) {
-        const Atom *fact = a->facts->list.items[k];
+    Related related = related_to(d.remainder);
+    for (int k = related.count - 1; k >= 0; k--) {
+        const Atom *fact = related_fact(a, &related, k);
         if (!(atom_node(fact)->kinds & 1U << ATOM_MOD) || !bounds_one_atom(fact) || known_of(fact)->retired)
             continue;
         const Atom *mod = fact->args[0]->terms[0].factors[0];

@@ -14,9 +14,9 @@ void facts_restore(Arith *a, Checkpoint checkpoint) {
         const Change *change = &facts->changes.items[--facts->changes.count];
         change->atom->known = change->before;
     }
-    facts->list.count = checkpoint.facts;
+    while (facts->list.count > checkpoint.facts) related_pop(a);
     facts->contradictory = checkpoint.contradictory;
-    facts->narrowed = 0;
+    facts->narrowed.count = 0;
     facts->stamp++;
 }
 
@@ -38,7 +38,7 @@ void facts_narrow(Arith *a, const Atom *atom, Interval range) {
         return;
     }
     change(a, atom)->range = range;
-    a->facts->narrowed |= atom_node(atom)->variables;
+    push(a, &a->facts->narrowed, atom);
     if (atom->kind == ATOM_VARIABLE && is_point(range)) facts_define(a, atom, expr_int(a, range.low));
 }
 
@@ -49,8 +49,9 @@ void facts_define(Arith *a, const Atom *atom, const Expr *value) {
     if (known_of(atom)->value) return;
     change(a, atom)->value = value;
     const Expr *replaced = atom_alone(atom);
-    for (int k = 0, count = a->facts->list.count; k < count; k++) {
-        const Atom *fact = a->facts->list.items[k];
+    Related related = related_to(replaced);
+    for (int k = related.count - 1; k >= 0; k--) {
+        const Atom *fact = related_fact(a, &related, k);
         if (known_of(fact)->retired || !expr_contains(atom_alone(fact), atom)) continue;
         facts_retire(a, fact);
         record(a, expr_substitute(a, atom_alone(fact), 1, &replaced, &value));
@@ -70,7 +71,7 @@ static void review(Arith *a, const Atom *fact);
 static void list_fact(Arith *a, const Atom *fact) {
     if (known_of(fact)->listed) return;
     change(a, fact)->listed = true;
-    push(a, &a->facts->list, fact);
+    related_push(a, fact);
     review(a, fact);
 }
 
@@ -147,13 +148,13 @@ static void review(Arith *a, const Atom *fact) {
 
 static void review_narrowed(Arith *a) {
     Facts *facts = a->facts;
-    for (int round = 0; round < MAX_ROUNDS && facts->narrowed; round++) {
-        VariableMask narrowed = facts->narrowed;
-        facts->narrowed = 0;
-        for (int k = 0; k < facts->list.count; k++) {
-            const Atom *fact = facts->list.items[k];
-            if (atom_node(fact)->variables & narrowed && !known_of(fact)->retired && !is_plain_bound(fact))
-                review(a, fact);
+    for (int round = 0; round < MAX_ROUNDS && facts->narrowed.count; round++) {
+        Related related = {0};
+        while (facts->narrowed.count)
+            related_add(&related, atom_alone(facts->narrowed.items[--facts->narrowed.count]));
+        for (int k = related.count - 1; k >= 0; k--) {
+            const Atom *fact = related_fact(a, &related, k);
+            if (!known_of(fact)->retired && !is_plain_bound(fact)) review(a, fact);
         }
     }
 }
@@ -195,9 +196,11 @@ static void add_equation(Arith *a, const Atom *fact) {
 
 static bool lists_converse(const Arith *a, const Atom *inequality) {
     const Expr *x = inequality->args[0];
-    each (fact, a->facts->list) {
-        const Expr *y = (*fact)->args[0];
-        if (expr_variables(x) == expr_variables(y) && (*fact)->kind == ATOM_NONNEGATIVE &&
+    Related related = related_to(x);
+    for (int k = 0; k < related.count; k++) {
+        const Atom *fact = related_fact(a, &related, k);
+        const Expr *y = fact->args[0];
+        if (expr_variables(x) == expr_variables(y) && fact->kind == ATOM_NONNEGATIVE &&
             (Wide)x->constant + y->constant == 0 && expr_same_terms(x, y, -1))
             return true;
     }

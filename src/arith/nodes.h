@@ -53,6 +53,7 @@ typedef struct {
     unsigned kinds;
     int weight;
     Known known;
+    Vec(int) mentions; // of a variable: the places in the list of facts of those that have it
     // Results remembered for as long as the stamp beside them is current.
     uint64_t image_stamp, range_stamp, simplified_stamp;
     const Expr *image, *simplified;

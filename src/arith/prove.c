@@ -100,19 +100,17 @@ static bool split_fact(Arith *a, const Atom *fact, Split *split) {
 // Looks at the facts that share a variable with the claim, and then at those that share one with these.
 static bool split_related_fact(const Proof *p, const Expr *claim, Split *split) {
     Arith *a = p->arith;
-    VariableMask related = expr_variables(claim), seen = 0;
+    Related related = related_to(claim);
     for (int k = p->first_supposed; k < a->facts->list.count; k++)
-        related |= atom_node(a->facts->list.items[k])->variables;
+        related_add(&related, atom_alone(a->facts->list.items[k]));
     for (int round = 0; round < 2; round++) {
-        VariableMask reached = related;
-        for (int k = a->facts->list.count - 1; k >= 0; k--) {
-            const Atom *fact = a->facts->list.items[k];
-            VariableMask variables = atom_node(fact)->variables;
-            if (!(variables & related) || variables & seen || known_of(fact)->retired) continue;
+        Related reached = related;
+        for (int k = 0; k < related.count; k++) {
+            const Atom *fact = related_fact(a, &related, k);
+            if (known_of(fact)->retired) continue;
             if (split_fact(a, fact, split)) return true;
-            reached |= variables;
+            related_add(&reached, atom_alone(fact));
         }
-        seen = related;
         related = reached;
     }
     return false;

@@ -17,6 +17,7 @@ static bool end_question(Arith *a) {
     bool overflowed = a->interner->overflowed;
     a->interner->tolerant = a->interner->overflowed = false;
     interner_drop_temporaries(a);
+    a->facts->narrowed.count = 0;
     a->facts->stamp++; // remembered results may be temporary
     return !overflowed;
 }

@@ -27,8 +27,8 @@ typedef struct Facts {
     Vec(const Atom *) list; // what was learnt: comparisons and disjunctions
     Vec(Change) changes;    // undone on leaving a scope
     bool contradictory;
-    VariableMask narrowed; // the facts about these are due another look
-    uint64_t stamp;        // changes whenever anything known does
+    Vec(const Atom *) narrowed; // the facts about these are due another look
+    uint64_t stamp;             // changes whenever anything known does
     int fuel, nesting;
     bool wary; // set by the prover: look for a contradiction in each new fact
 } Facts;
@@ -62,6 +62,26 @@ void range_propagate(Arith *a, const Expr *x, int sign);
 int age_of_atom(Arith *a, const Atom *atom);
 // The factor to eliminate first: the one with the newest variable, and of those the heaviest.
 const Atom *leading_atom(Arith *a, const Expr *x);
+
+// related.c: the list of facts is indexed by variable, so a question costs no more for all that is known of
+// others.
+enum { MAX_RELATED_FACTS = 48 };
+typedef struct {
+    int count;
+    int places[MAX_RELATED_FACTS]; // in the list, newest first
+} Related;
+void related_push(Arith *a, const Atom *fact);
+void related_pop(Arith *a);
+// Adds the facts that share a variable with x. Past the limit, the oldest are left out.
+void related_add(Related *related, const Expr *x);
+static inline Related related_to(const Expr *x) {
+    Related related = {0};
+    related_add(&related, x);
+    return related;
+}
+static inline const Atom *related_fact(const Arith *a, const Related *related, int k) {
+    return a->facts->list.items[related->places[k]];
+}
 
 // facts.c
 Checkpoint facts_checkpoint(const Arith *a);

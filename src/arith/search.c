@@ -110,8 +110,9 @@ static bool follows_using_once(Search *s, const Elimination *e, const Atom *fact
 // Facts that the atom leads bound it by older atoms, and make sure progress. The others are a last resort.
 static bool follows_from_facts(Search *s, const Elimination *e, bool led_by_atom) {
     Arith *a = s->arith;
-    for (int k = a->facts->list.count - 1; k >= 0; k--) {
-        const Atom *fact = a->facts->list.items[k];
+    Related related = related_to(atom_alone(e->atom));
+    for (int k = 0; k < related.count && s->steps >= 0; k++) {
+        const Atom *fact = related_fact(a, &related, k);
         if (!expr_has_factor(fact->args[0], e->atom) || known_of(fact)->retired || bounds_one_atom(fact))
             continue;
         if ((leading_atom(a, fact->args[0]) == e->atom) == led_by_atom && follows_using_once(s, e, fact))

@@ -71,12 +71,13 @@ static const Expr *simplified_extremum(Arith *a, AtomKind kind, const Expr *x, c
     const Expr *operands[2] = {x, y};
     for (int k = 0; k < 2; k++)
         if (prevails(a, kind, operands[k], operands[!k])) return operands[k];
-    // min(min(u, v), y) == min(v, y) if y <= u.
+    // min(min(u, v) + c, y) == min(v + c, y) if y <= u + c.
     for (int k = 0; k < 2; k++) {
-        const Atom *inner = expr_as_atom(operands[k]);
+        int64_t c = operands[k]->constant;
+        const Atom *inner = expr_as_atom(expr_affine(a, operands[k], 1, -(Wide)c));
         for (int j = 0; j < 2 && inner && inner->kind == kind; j++)
-            if (prevails(a, kind, operands[!k], inner->args[j]))
-                return simplified_extremum(a, kind, inner->args[!j], operands[!k]);
+            if (prevails(a, kind, operands[!k], expr_offset(a, inner->args[j], c)))
+                return simplified_extremum(a, kind, expr_offset(a, inner->args[!j], c), operands[!k]);
     }
     return with_known_values(a, expr_rebuild(a, kind, x, y, NULL));
 }
