@@ -36,3 +36,11 @@ void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 length, boolean dr
 // Writes the first `count` positions of keys[0..length), in stable ascending order. Keys are overwritten.
 // `spare` has room for 3 * length items.
 void sort_positions(u64 *keys, i64 length, i64 count, u64 *spare, i64 *positions);
+
+// One buffer in a thread's scratch. The sanitizer sees only the ends of allocations, so there each is its
+// own.
+#ifdef __SANITIZE_ADDRESS__
+#define SCRATCH(Element, count, address) __builtin_alloca_with_align(sizeof(Element) * (count), 8 * 64)
+#else
+#define SCRATCH(Element, count, address) (address)
+#endif

@@ -67,6 +67,9 @@ INLINE vmask xor_vmask(vmask x, vmask y) { return x ^ y; }
 INLINE vmask not_vmask(vmask x) { return (vmask)~x; }
 INLINE vmask splat_vmask(boolean x) { return bits_to_vmask(x ? ALL_LANE_BITS : 0); }
 INLINE vmask lanes_below(i64 n) { return bits_to_vmask((1U << index_min(index_max(n, 0), LANES)) - 1); }
+INLINE vmask select_vmask(vmask condition, vmask yes, vmask no) {
+    return or_vmask(and_vmask(condition, yes), and_vmask(not_vmask(condition), no));
+}
 INLINE boolean any_vmask(vmask x) { return vmask_to_bits(x) != 0; }
 INLINE boolean lane_of_vmask(vmask x, i64 lane) { return vmask_to_bits(x) >> lane & 1; }
 

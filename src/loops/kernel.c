@@ -65,6 +65,7 @@ static const Scalar *flatten_load(Graph *g, const Scalar *x, void *context) {
     const Expr *stride = expr_int(g->arith, 1), *symbolic = expr_int(g->arith, 0);
     const Scalar *gathered = scalar_index(g, symbolic);
     for (int axis = x->count - 1; axis >= buffer->dropped_axes; axis--) {
+        if (expr_is(x->source->shape.at[axis], 1)) continue; // no loop defines its variable
         const Expr *index = scalar_expr(g, x->args[axis]);
         if (index)
             symbolic = expr_add(g->arith, symbolic, expr_mul(g->arith, index, stride));

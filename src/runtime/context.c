@@ -177,7 +177,8 @@ static MemoryBlock allocate(pliant_context *context, Place place, size_t bytes, 
 
 static void *hold(pliant_context *context, Holding *holding, Place place, int64_t bytes, Recycler *recycler) {
     if (holding->block.place != place) release(context, holding);
-    if (holding->block.data && (size_t)bytes <= holding->charged) return holding->block.data;
+    if (holding->block.data && (size_t)bytes <= holding->charged)
+        return memory_use(holding->block, (size_t)bytes);
     if (!may_grow(context, holding, bytes)) return NULL;
     MemoryBlock block = context_let_go(context, holding);
     if (!block.data || block.capacity < (size_t)bytes) {
@@ -194,7 +195,7 @@ static void *hold(pliant_context *context, Holding *holding, Place place, int64_
     }
     *holding = (Holding){block, (size_t)bytes};
     context->memory += (size_t)bytes;
-    return block.data;
+    return memory_use(block, (size_t)bytes);
 }
 
 void *context_hold(pliant_context *context, Holding *holding, Place place, int64_t bytes) {

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#ifdef PLIANT_SANITIZE
+#include <sanitizer/asan_interface.h>
+#endif
 
 enum {
     LEAST_HUGE = HUGE_PAGE / 2,
@@ -58,7 +61,18 @@ MemoryBlock memory_allocate(size_t bytes) {
     return (MemoryBlock){data, data ? capacity : 0};
 }
 
+void *memory_use(MemoryBlock block, size_t bytes) {
+#ifdef PLIANT_SANITIZE
+    if (block.place != ON_HOST) return block.data;
+    ASAN_POISON_MEMORY_REGION(block.data, block.capacity);
+    ASAN_UNPOISON_MEMORY_REGION(block.data, bytes);
+#endif
+    (void)bytes;
+    return block.data;
+}
+
 void memory_free(MemoryBlock block) {
+    memory_use(block, block.capacity);
     if (block.capacity < LEAST_HUGE)
         free(block.data);
     else

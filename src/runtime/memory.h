@@ -28,6 +28,8 @@ typedef struct {
 size_t memory_capacity(size_t bytes);
 // No block on failure.
 MemoryBlock memory_allocate(size_t bytes);
+// Returns its data. A sanitized build then reports any access past these bytes.
+void *memory_use(MemoryBlock block, size_t bytes);
 void memory_free(MemoryBlock block);
 
 // Keeps a few large blocks that were given back, since faulting in fresh pages can take as long as computing

@@ -34,7 +34,9 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
         text_printf(&parameters, ",\n    %s%s *restrict %s", buffer->written ? "" : "const ",
                     TYPES[buffer->elements.type].c_name, buffer->name);
         if (buffer->count) {
-            text_printf(&arguments, ",\n        scratch + %s", print_expr(p, scratch));
+            text_printf(&arguments, ",\n        SCRATCH(%s, %s, ", TYPES[buffer->elements.type].c_name,
+                        print_expr(p, buffer->count));
+            text_printf(&arguments, "scratch + %s)", print_expr(p, scratch));
             scratch = expr_add(p->g->arith, scratch, scratch_bytes(p->g, buffer));
         } else {
             text_printf(&arguments, ", buffers[%d]", count++);
