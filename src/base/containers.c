@@ -17,6 +17,38 @@ typedef struct MapEntry {
     const void *key, *value;
 } MapEntry;
 
+// The spare tables of one capacity, linked by their first keys. The next list is for the next capacity.
+typedef struct SpareTable {
+    MapEntry *first;
+    struct SpareTable *larger;
+} SpareTable;
+
+enum { FIRST_CAPACITY = 8, GROWTH = 4 };
+
+static SpareTable *spares_of(Job *job, size_t capacity) {
+    SpareTable **list = &job->spare_tables;
+    for (;; list = &(*list)->larger, capacity /= GROWTH) {
+        if (!*list) *list = allocate(job, SpareTable, 1);
+        if (capacity == FIRST_CAPACITY) return *list;
+    }
+}
+
+static MapEntry *new_table(Job *job, size_t capacity) {
+    SpareTable *spares = spares_of(job, capacity);
+    MapEntry *table = spares->first;
+    if (!table) return allocate(job, MapEntry, capacity);
+    spares->first = (MapEntry *)table->key;
+    return memset(table, 0, capacity * sizeof *table);
+}
+
+void map_clear(Job *job, Map *map) {
+    if (!map->capacity) return;
+    SpareTable *spares = spares_of(job, map->capacity);
+    map->entries->key = spares->first;
+    spares->first = map->entries;
+    *map = (Map){0};
+}
+
 static bool same_address(const void *a, const void *b) { return a == b; }
 static bool same_string(const void *a, const void *b) { return !strcmp(a, b); }
 static uint64_t hash_address(const void *key) { return hash_mix(0, (uintptr_t)key); }
@@ -33,11 +65,12 @@ static MapEntry *probe(const Map *map, uint64_t hash, const void *key, MapEqual 
 static void put(Job *job, Map *map, MapEntry entry, MapEqual *equal) {
     if (2 * map->count >= map->capacity) {
         Map old = *map;
-        size_t capacity = old.capacity ? 4 * old.capacity : 8;
-        *map = (Map){allocate(job, MapEntry, capacity), old.count, capacity};
+        size_t capacity = old.capacity ? GROWTH * old.capacity : FIRST_CAPACITY;
+        *map = (Map){new_table(job, capacity), old.count, capacity};
         for (size_t k = 0; k < old.capacity; k++)
             if (old.entries[k].key)
                 *probe(map, old.entries[k].hash, old.entries[k].key, same_address) = old.entries[k];
+        map_clear(job, &old);
     }
     MapEntry *place = probe(map, entry.hash, entry.key, equal);
     map->count += !place->key;

@@ -26,6 +26,7 @@
 void *vec_grow(Job *job, void *items, int count, int *capacity, size_t item_size);
 
 // A hash table. One table takes one kind of key; it has no order, so nothing iterates over it.
+// A copy is good only until the original changes.
 typedef struct {
     struct MapEntry *entries;
     size_t count, capacity;
@@ -41,6 +42,8 @@ void map_put_named(Job *job, Map *map, const char *name, const void *value);
 typedef bool MapEqual(const void *a, const void *b);
 void *map_find(const Map *map, uint64_t hash, const void *key, MapEqual *equal);
 void map_add(Job *job, Map *map, uint64_t hash, const void *key);
+// Empties a table and lets others use its memory. Walks make so many that they would otherwise fill the job.
+void map_clear(Job *job, Map *map);
 
 uint64_t hash_bytes(const void *bytes, size_t length);
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {

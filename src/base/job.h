@@ -15,6 +15,7 @@ typedef struct Job {
     struct Landing *landing;
     struct Cleanup *cleanups;
     char *free_begin, *free_end;
+    struct SpareTable *spare_tables; // see map_clear
 } Job;
 
 typedef void JobWork(Job *job, void *argument);

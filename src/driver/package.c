@@ -22,9 +22,8 @@ static void write_string(Text *out, const char *string) {
 static int64_t within_sizes(int64_t size) { return size < 0 ? 0 : size > MAX_SIZE ? MAX_SIZE : size; }
 
 static int dimension_number(const Graph *g, const Expr *size) {
-    each (dimension, g->dimensions)
-        if (dimension->variable == size) return (int)(dimension - g->dimensions.items);
-    return -1;
+    const Dimension *dimension = dimension_of(g, size);
+    return dimension ? (int)(dimension - g->dimensions.items) : -1;
 }
 
 static const char *axis_text(Graph *g, const Expr *size) {

@@ -153,20 +153,31 @@ static const Expr *trace_size(Graph *g, const Scalar *x, int depth) {
     return size;
 }
 
-const Expr *graph_size(Graph *g, const Scalar *x, const Expr *low, const Expr *high) {
+static const Expr *bind_size(Graph *g, const Scalar *x, const Expr *low, const Expr *high) {
     Arith *a = g->arith;
-    require(g, !type_is_float(x->type), "a size must be an integer, not %s", TYPES[x->type].name);
-    x = scalar_simplify(g, x);
-    const Expr *size = trace_size(g, x, 0);
-    if (size) return size;
     const Value *read = map_get(&g->sizes_read, x);
     if (read && is_visible(read)) return read->size;
-
-    size = graph_variable(g, "size");
+    const Expr *size = graph_variable(g, "size");
     const Expr *known = expr_and(a, expr_le(a, low ? low : expr_int(a, -MAX_SIZE), size),
                                  expr_le(a, size, high ? high : expr_int(a, MAX_SIZE)));
     read = graph_build(
         g, (Value){OP_SIZE, TYPE_I64, .body = scalar_cast(g, TYPE_I64, x), .size = size, .known = known});
     map_put(g->job, &g->sizes_read, x, read);
     return size;
+}
+
+const Expr *graph_size(Graph *g, const Scalar *x, const Expr *low, const Expr *high) {
+    require(g, !type_is_float(x->type), "a size must be an integer, not %s", TYPES[x->type].name);
+    x = scalar_simplify(g, x);
+    const Expr *size = trace_size(g, x, 0);
+    return size ? size : bind_size(g, x, low, high);
+}
+
+const Expr *graph_named_size(Graph *g, const Expr *size) {
+    return bind_size(g, scalar_index(g, size), expr_int(g->arith, 0), NULL);
+}
+
+const Expr *graph_light_size(Graph *g, const Expr *size) {
+    if (size->weight > MAX_SIZE_WEIGHT) size = expr_simplify(g->arith, size);
+    return size->weight > MAX_SIZE_WEIGHT ? graph_named_size(g, size) : size;
 }

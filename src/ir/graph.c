@@ -60,23 +60,33 @@ void graph_forget_effects(Graph *g) {
         if (tie->room) assume(g->arith, expr_le(g->arith, tie->length, tie->room->shape.at[tie->axis]));
     g->effects = (Values){0};
     g->region = NULL;
-    g->values = g->sizes_read = (Map){0};
+    map_clear(g->job, &g->values);
+    map_clear(g->job, &g->sizes_read);
 }
 
 const Expr *graph_dimension(Graph *g, const char *name) {
-    each (dimension, g->dimensions)
-        if (!strcmp(dimension->name, name)) return dimension->variable;
+    int *place = map_get_named(&g->dimensions_by_name, name);
+    if (place) return g->dimensions.items[*place].variable;
     Dimension dimension = {name, graph_variable(g, name), 0, MAX_SIZE};
     each (range, g->ranges)
         if (!strcmp(range->name, name)) dimension.low = range->low, dimension.high = range->high;
+    place = keep(g, int, g->dimensions.count);
+    map_put_named(g->job, &g->dimensions_by_name, name, place);
+    map_put(g->job, &g->dimensions_by_variable, dimension.variable, place);
     push(g, &g->dimensions, dimension);
     assume_range(g, &dimension);
     return dimension.variable;
 }
 
+const Dimension *dimension_of(const Graph *g, const Expr *size) {
+    const int *place = map_get(&g->dimensions_by_variable, size);
+    return place ? &g->dimensions.items[*place] : NULL;
+}
+
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape) {
-    each (input, g->inputs) require(g, strcmp(input->name, name), "two inputs are named '%s'", name);
+    require(g, !map_get_named(&g->inputs_by_name, name), "two inputs are named '%s'", name);
     Value *value = keep(g, Value, {OP_INPUT, type, shape, shape, .origin = g->origin});
+    map_put_named(g->job, &g->inputs_by_name, name, value);
     push(g, &g->inputs, (Port){name, value});
     return value;
 }

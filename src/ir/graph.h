@@ -138,6 +138,10 @@ typedef struct Graph {
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
     Map scalars, values, variable_names, sizes_read;
+    Value
+        *rebuilding; // by a pass. If it comes out unchanged it keeps its address, and its users their scalars
+    Map dimensions_by_name, dimensions_by_variable; // to an int, the place in `dimensions`
+    Map inputs_by_name;
     Map folded; // from a value to what interpret_constant found
 } Graph;
 
@@ -147,6 +151,8 @@ void graph_set_origin(Graph *g, const Origin *origin);
 const char *origin_string(Graph *g, const Origin *origin);
 // The variable of the dimension so named, declared on first use.
 const Expr *graph_dimension(Graph *g, const char *name);
+// The dimension whose variable this size is, or NULL.
+const Dimension *dimension_of(const Graph *g, const Expr *size);
 // A new variable, named as like `hint` as the text form allows.
 const Expr *graph_variable(Graph *g, const char *hint);
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
@@ -210,6 +216,11 @@ Value *graph_build(Graph *g, Value fields);
 // a new variable that is read at run time. The caller vouches that it lies between `low` and `high`, if
 // given.
 const Expr *graph_size(Graph *g, const Scalar *x, const Expr *low, const Expr *high);
+// A variable that is bound to a size, which must not be negative. That is all the prover then knows of it.
+const Expr *graph_named_size(Graph *g, const Expr *size);
+// Names a size only if it is heavy. One that is built from earlier ones could otherwise double at each node.
+enum { MAX_SIZE_WEIGHT = 64 };
+const Expr *graph_light_size(Graph *g, const Expr *size);
 // Proves a condition on sizes, or fails if it is refuted, or checks it at run time. It is a fact from then
 // on. In the message, %E shows a const Expr *, %S a const Shape *, %d an int and %s the compiler's own
 // string.

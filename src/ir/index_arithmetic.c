@@ -59,14 +59,20 @@ static const Expr *on_conditions(Arith *a, Function function, const Expr *x, con
     }
 }
 
-const Expr *index_apply(Arith *a, Function function, Type type, const Expr *x, const Expr *y) {
-    if (x->weight + y->weight > MAX_EXPR_WEIGHT) return NULL;
+const Expr *size_apply(Arith *a, Function function, Type type, const Expr *x, const Expr *y) {
     if (function == FN_EQ) return expr_eq(a, x, y);
     if (function == FN_LT) return expr_lt(a, x, y);
     if (function == FN_LE) return expr_le(a, x, y);
     if (type == TYPE_BOOL) return on_conditions(a, function, x, y);
     if (function == FN_MIN) return expr_min(a, x, y);
     if (function == FN_MAX) return expr_max(a, x, y);
-    const Expr *result = size_like(x) && size_like(y) ? on_integers(a, function, x, y) : NULL;
+    return on_integers(a, function, x, y);
+}
+
+const Expr *index_apply(Arith *a, Function function, Type type, const Expr *x, const Expr *y) {
+    if (x->weight + y->weight > MAX_EXPR_WEIGHT) return NULL;
+    bool chooses = function == FN_MIN || function == FN_MAX || FUNCTION_INFO[function].traits & COMPARES;
+    if (chooses || type == TYPE_BOOL) return size_apply(a, function, type, x, y);
+    const Expr *result = size_like(x) && size_like(y) ? size_apply(a, function, type, x, y) : NULL;
     return result && size_like(result) ? result : NULL;
 }

@@ -16,6 +16,7 @@ Values value_operands(Graph *g, const Value *value) {
     Scalars parts = value_parts(g, value);
     each (part, parts)
         if ((*part)->source) add_operand(g, (*part)->source, &seen, &operands);
+    map_clear(g->job, &seen);
     return operands;
 }
 
@@ -58,5 +59,6 @@ Values graph_order(Graph *g) {
         map_put(g->job, &seen, operand, operand);
         push(g, &stack, (Visit){operand, value_operands(g, operand)});
     }
+    map_clear(g->job, &seen);
     return lists[0];
 }

@@ -97,4 +97,9 @@ static const Scalar *simplify(Graph *g, const Scalar *x, Map *done) {
     return result;
 }
 
-const Scalar *scalar_simplify(Graph *g, const Scalar *x) { return simplify(g, x, &(Map){0}); }
+const Scalar *scalar_simplify(Graph *g, const Scalar *x) {
+    Map done = {0};
+    x = simplify(g, x, &done);
+    map_clear(g->job, &done);
+    return x;
+}

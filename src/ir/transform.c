@@ -20,7 +20,9 @@ static void collect_parts(Graph *g, const Scalar *x, Map *seen, Scalars *parts) 
 
 Scalars scalar_parts(Graph *g, const Scalar *x) {
     Scalars parts = {0};
-    collect_parts(g, x, &(Map){0}, &parts);
+    Map seen = {0};
+    collect_parts(g, x, &seen, &parts);
+    map_clear(g->job, &seen);
     return parts;
 }
 
@@ -29,6 +31,7 @@ Scalars value_parts(Graph *g, const Value *value) {
     Map seen = {0};
     if (value->body) collect_parts(g, value->body, &seen, &parts);
     each (scalar, value->extra) collect_parts(g, *scalar, &seen, &parts);
+    map_clear(g->job, &seen);
     return parts;
 }
 
@@ -89,8 +92,14 @@ static const Scalar *rewrite(Graph *g, const Scalar *x, Rewriting *rewriting) {
     return result;
 }
 
+static const Scalar *rewrite_whole(Graph *g, const Scalar *x, Rewriting rewriting) {
+    x = rewrite(g, x, &rewriting);
+    map_clear(g->job, &rewriting.done);
+    return x;
+}
+
 const Scalar *scalar_rewrite(Graph *g, const Scalar *x, ScalarRule *rule, void *context) {
-    return rewrite(g, x, &(Rewriting){rule, context});
+    return rewrite_whole(g, x, (Rewriting){rule, context});
 }
 
 static const Scalar *unchanged(Graph *g, const Scalar *x, void *context) {
@@ -101,7 +110,7 @@ static const Scalar *unchanged(Graph *g, const Scalar *x, void *context) {
 const Scalar *scalar_replace(Graph *g, const Scalar *x, const Scalar *part, const Scalar *replacement) {
     Rewriting rewriting = {unchanged};
     map_put(g->job, &rewriting.done, part, replacement);
-    return rewrite(g, x, &rewriting);
+    return rewrite_whole(g, x, rewriting);
 }
 
 typedef struct {
@@ -138,6 +147,7 @@ static const Scalar *substitute(Graph *g, const Scalar *x, Substitution *s) {
     if (x->extents) {
         Substitution inside = narrow(g, x, s->variables.at, &s->replacements);
         for (int k = 0; k < x->count; k++) args[k] = substitute(g, x->args[k], &inside);
+        map_clear(g->job, &inside.done);
     } else {
         for (int k = 0; k < x->count; k++) args[k] = substitute(g, x->args[k], s);
     }
@@ -149,5 +159,7 @@ static const Scalar *substitute(Graph *g, const Scalar *x, Substitution *s) {
 const Scalar *scalar_substitute(Graph *g, const Scalar *x, const Expr *const *variables,
                                 const Shape *replacements) {
     Substitution s = narrow(g, x, variables, replacements);
-    return substitute(g, x, &s);
+    x = substitute(g, x, &s);
+    map_clear(g->job, &s.done);
+    return x;
 }

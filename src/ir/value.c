@@ -92,7 +92,10 @@ Value *graph_build(Graph *g, Value x) {
 
     if (!x.origin) x.origin = g->origin;
     x.contents = trace_contents(g, &x);
-    value = keep(g, Value, x);
+    Value *old = g->rebuilding;
+    bool unchanged = old && !is_effect(old) && old->region == x.region && same_value(&x, old);
+    value = unchanged ? old : allocate(g, Value, 1);
+    *value = x;
     // Regions that work out the same constant, as in packing a weight, share its elements.
     const Value *twin = map_find(&g->values, hash, &x, same_value);
     if (twin) map_put(g->job, &g->folded, value, map_get(&g->folded, twin));

@@ -1,6 +1,15 @@
 // NumPy's broadcasting, for sizes that may turn out to be 1 only at run time.
 #include "ops/ops.h"
 
+// Each choice in a size doubles the cases that the prover must go through.
+enum { MOST_CHOICES = 2 };
+
+static int count_choices(const Expr *size) {
+    const Atom *atom = expr_as_atom(size);
+    return atom && atom->kind == ATOM_SELECT ? 1 + count_choices(atom->args[1]) + count_choices(atom->args[2])
+                                             : 0;
+}
+
 static const Expr *is_one(Graph *g, const Expr *size) {
     return expr_eq(g->arith, size, expr_int(g->arith, 1));
 }
@@ -20,7 +29,9 @@ static const Expr *broadcast_sizes(Graph *g, const Expr *x, const Expr *y, const
     const Expr *x_fits = stretches(g, x, y), *y_fits = stretches(g, y, x);
     if (x_fits != equal && y_fits != equal) {
         ensure(g, expr_or(a, x_fits, is_one(g, y)), MISMATCH, xs, ys);
-        return expr_simplify(a, expr_select(a, is_one(g, x), y, x));
+        const Expr *twice = y->weight < x->weight ? y : x, *once = twice == x ? y : x;
+        const Expr *size = expr_simplify(a, expr_select(a, is_one(g, twice), once, twice));
+        return count_choices(size) > MOST_CHOICES ? graph_named_size(g, size) : graph_light_size(g, size);
     }
     ensure(g, x_fits == equal ? y_fits : x_fits, MISMATCH, xs, ys);
     x = expr_simplify(a, x);

@@ -1,6 +1,8 @@
 // Concatenation and padding: an element comes from one of several places, chosen by guards on its position.
 #include "ops/ops.h"
 
+enum { MOST_PIECES = 64 }; // in one kernel; the C compiler takes more than linear time over many more
+
 typedef struct {
     Value *value;
     const Expr *start;
@@ -21,7 +23,17 @@ static const Scalar *choose_piece(Graph *g, const Piece *pieces, int count, int 
     return scalar_select(g, scalar_condition(g, expr_lt(a, g->axes[axis], pieces[half].start)), early, late);
 }
 
+static Values join_neighbours(Graph *g, Values pieces, int axis) {
+    Values joined = {0};
+    for (int at = 0; at < pieces.count; at += MOST_PIECES) {
+        int count = pieces.count - at < MOST_PIECES ? pieces.count - at : MOST_PIECES;
+        push(g, &joined, op_concat(g, (Values){pieces.items + at, count}, axis));
+    }
+    return joined;
+}
+
 Value *op_concat(Graph *g, Values pieces, int axis) {
+    while (pieces.count > MOST_PIECES) pieces = join_neighbours(g, pieces, axis);
     Value *first = pieces.items[0];
     Shape shape = first->shape;
     Vec(Piece) filled = {0};
@@ -34,7 +46,7 @@ Value *op_concat(Graph *g, Values pieces, int axis) {
         shape.at[axis] = x->shape.at[axis];
         ensure_shape(g, "to match the first, a piece", x, shape);
         if (!expr_is(shape.at[axis], 0)) push(g, &filled, (Piece){x, length});
-        length = expr_add(g->arith, length, shape.at[axis]);
+        length = graph_light_size(g, expr_add(g->arith, length, shape.at[axis]));
     }
     if (filled.count <= 1) return filled.count ? filled.items[0].value : first;
     shape.at[axis] = length;
@@ -49,6 +61,7 @@ static Shape padded_shape(Graph *g, const Value *x, const Shape *before, const S
         ensure(g, expr_le(a, expr_int(a, 0), shape.at[k]),
                "padding by %E and %E crops more than axis %d of %S", before->at[k], after->at[k], k,
                &x->shape);
+        shape.at[k] = graph_light_size(g, shape.at[k]);
     }
     return shape;
 }

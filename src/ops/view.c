@@ -27,13 +27,17 @@ Value *op_move_axis(Graph *g, Value *x, int from, int to) {
     return from == to ? x : op_transpose(g, x, order);
 }
 
-// A bound of a slice lies in [0, size] going up, and in [-1, size - 1] going down.
-static const Expr *slice_bound(Graph *g, const Expr *bound, const Expr *size, const Expr *down) {
+// A bound of a slice lies in [0, size] going up, and in [-1, size - 1] going down. But the lesser bound need
+// not be kept from being too great, nor the greater from being too small: the slice is then empty either way.
+static const Expr *slice_bound(Graph *g, const Expr *bound, const Expr *size, const Expr *down,
+                               bool is_start) {
     Arith *a = g->arith;
     const Expr *low = expr_scale(a, down, -1), *high = expr_add(a, size, low);
     if (expr_is(bound, MAX_SIZE)) return high;
     if (expr_is(bound, -MAX_SIZE)) return low;
-    const Expr *from_end = expr_max(a, expr_add(a, bound, size), low), *from_start = expr_min(a, bound, high);
+    const Expr *from_end = expr_add(a, bound, size), *from_start = bound;
+    if (!expr_is(down, is_start)) from_end = expr_max(a, from_end, low);
+    if (!expr_is(down, !is_start)) from_start = expr_min(a, from_start, high);
     return expr_simplify(a, expr_select(a, expr_lt(a, bound, expr_int(a, 0)), from_end, from_start));
 }
 
@@ -42,12 +46,12 @@ Value *op_slice(Graph *g, Value *x, int axis, const Expr *start, const Expr *sto
     const Expr *zero = expr_int(a, 0), *size = x->shape.at[axis];
     ensure(g, expr_ne(a, step, zero), "the step of a slice must not be 0");
     const Expr *down = expr_simplify(a, expr_lt(a, step, zero));
-    start = slice_bound(g, start, size, down);
-    stop = slice_bound(g, stop, size, down);
+    start = slice_bound(g, start, size, down, true);
+    stop = slice_bound(g, stop, size, down, false);
     const Expr *steps =
         expr_select(a, down, expr_ceil_div(a, expr_sub(a, start, stop), expr_scale(a, step, -1)),
                     expr_ceil_div(a, expr_sub(a, stop, start), step));
-    return remap_axis(g, x, axis, expr_max(a, steps, zero),
+    return remap_axis(g, x, axis, graph_light_size(g, expr_max(a, steps, zero)),
                       expr_add(a, start, expr_mul(a, g->axes[axis], step)));
 }
 
@@ -60,14 +64,14 @@ Values op_split(Graph *g, Value *x, int axis, Exprs lengths) {
     const Expr *zero = expr_int(a, 0), *total = zero, *start = zero;
     each (length, lengths) {
         ensure(g, expr_le(a, zero, *length), "a part cannot have the length %E", *length);
-        total = expr_add(a, total, *length);
+        total = graph_light_size(g, expr_add(a, total, *length));
     }
     ensure(g, expr_eq(a, total, x->shape.at[axis]), "parts that add up to %E cannot make axis %d of %S",
            total, axis, &x->shape);
     Values parts = {0};
     each (length, lengths) {
         push(g, &parts, op_narrow(g, x, axis, start, *length));
-        start = expr_add(a, start, *length);
+        start = graph_light_size(g, expr_add(a, start, *length));
     }
     return parts;
 }

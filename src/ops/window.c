@@ -57,7 +57,7 @@ Shape window_counts(Graph *g, const Window *window, const Value *x) {
         if (window->ceil) count = expr_min(a, count, expr_ceil_div(a, end, stride));
         ensure(g, expr_le(a, expr_int(a, 0), count), "the window %S does not fit the input %S",
                &window->kernel, &x->shape);
-        counts.at[k] = expr_simplify(a, count);
+        counts.at[k] = graph_light_size(g, expr_simplify(a, count));
     }
     return counts;
 }

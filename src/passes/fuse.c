@@ -5,7 +5,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { MAX_KERNEL_PARTS = 256, MAX_CHOICE_WEIGHT = 200 };
+enum { MAX_KERNEL_PARTS = 256, MAX_CHOICE_WEIGHT = 200, MAX_INDEX_WEIGHT = 2000 };
 
 // Where a value would be computed if it were inlined.
 typedef struct {
@@ -126,11 +126,21 @@ static bool is_epilogue(Graph *g, const Value *value, const Placement *placement
     return same;
 }
 
-static bool should_inline(Fusion *fusion, const Value *value, const Placement *placement, int parts) {
+// Reshapes that do not cancel multiply the weights of their indices.
+static bool has_heavy_indices(const Scalars *parts, const Shape *position) {
+    each (part, *parts)
+        for (int k = 0; (*part)->index && k < position->rank; k++)
+            if ((int64_t)(*part)->weight * position->at[k]->weight > MAX_INDEX_WEIGHT) return true;
+    return false;
+}
+
+static bool should_inline(Fusion *fusion, const Value *value, const Placement *placement,
+                          const Scalars *parts) {
     if (value->op != OP_COMPUTE || value->stored || placement->blocked || !placement->root) return false;
     if (value->region != placement->root->region) return false; // a loop would compute it again and again
     const Placement *root = placement_of(fusion, placement->root);
-    if (root->parts + parts > MAX_KERNEL_PARTS) return false;
+    if (root->parts + parts->count > MAX_KERNEL_PARTS || has_heavy_indices(parts, &placement->position))
+        return false;
     const Scalar *reduction = scalar_reduction(value->body);
     if (!reduction)
         return !placement->repeated || (value->body->weight < MAX_CHOICE_WEIGHT && only_chooses(value->body));
@@ -154,13 +164,13 @@ void fuse(Graph *g) {
         Value *value = order.items[at];
         if (!value->body) continue;
         Placement *placement = placement_of(&fusion, value);
-        int parts = value_parts(g, value).count;
-        if (should_inline(&fusion, value, placement, parts))
+        Scalars parts = value_parts(g, value);
+        if (should_inline(&fusion, value, placement, &parts))
             map_put(g->job, &fusion.inlined, value, value);
         else
             *placement = (Placement){value, axes_of(g, value->domain.rank)};
         Placement *root = placement_of(&fusion, placement->root);
-        root->parts += parts;
+        root->parts += parts.count;
         root->reduces |= value->body->reduces;
         if (value->body->reduces) map_put(g->job, &origins, placement->root, value->origin);
         place_operands(&fusion, value, placement);

@@ -42,7 +42,9 @@ void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined)
                 map_put(g->job, &rewrite.definitions, *old, fields.body);
                 continue;
             }
+            g->rebuilding = *old;
             replacement = rule(g, *old, fields, context);
+            g->rebuilding = NULL;
         }
         map_put(g->job, &rewrite.replacements, *old, replacement);
     }

@@ -40,10 +40,18 @@ Value *parse_value_name(Parser *p) {
 
 // Ranges.
 
+Phrase *parse_sizes(Parser *p) {
+    bool outer = p->in_size;
+    p->in_size = true;
+    Phrase *phrase = parse_expression(p);
+    p->in_size = outer;
+    return phrase;
+}
+
 const Expr *parse_extent(Parser *p) {
     Graph *g = p->g;
     Token token = p->lexer->next;
-    const Scalar *draft = draft_integer(p, parse_expression(p));
+    const Scalar *draft = draft_integer(p, parse_sizes(p));
     const Expr *extent = scalar_expr(g, draft);
     require_at(p->lexer, token, extent || draft->kind != SCALAR_CONSTANT, "a size must be from 0 to 2^46");
     require_at(p->lexer, token, extent,

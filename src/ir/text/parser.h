@@ -60,10 +60,11 @@ typedef struct {
     Job *job;
     Graph *g;
     Lexer *lexer;
-    Map values, sizes;           // by name
+    Map values, sizes, outputs;  // by name
     Vec(Definition) definitions; // in order, so that a region can forget its own
     const Local *locals;
     int nesting;
+    bool in_size; // what is being read is a size or a claim about sizes, so its integers do not wrap
     struct {
         int axes, visits;
         Map reductions; // from a stand-in
@@ -96,6 +97,7 @@ Phrase *parse_load(Parser *p);
 Value *parse_value_name(Parser *p);
 Token parse_new_name(Parser *p);
 // An expression of sizes, which is made sure not to be negative.
+Phrase *parse_sizes(Parser *p); // an expression of sizes alone
 const Expr *parse_extent(Parser *p);
 // Whether `name <` comes at the token, with a name that means nothing yet.
 bool starts_ranges(Parser *p, Token token);

@@ -1,5 +1,8 @@
 // Giving expressions their types.
+#include "ir/index_arithmetic.h"
 #include "ir/text/parser.h"
+
+enum { MAX_WRITTEN_SIZE_WEIGHT = 1 << 12 };
 
 static int max_of(int x, int y) { return x > y ? x : y; }
 
@@ -51,6 +54,11 @@ static const Scalar *build(Parser *p, const Phrase *x, Type type) {
                TYPES[type].name);
     const Scalar *first = draft_as(p, x->args[0], type), *last = draft_as(p, x->args[1], type);
     if (x->floors) return floor_divide(g, first, last);
+    const Expr *left = p->in_size ? scalar_expr(g, first) : NULL, *right = left ? scalar_expr(g, last) : NULL;
+    bool light = right && left->weight + right->weight <= MAX_WRITTEN_SIZE_WEIGHT;
+    const Expr *size = light ? size_apply(g->arith, x->function, type, left, right) : NULL;
+    if (size)
+        return (type == TYPE_BOOL || info->traits & COMPARES ? scalar_condition : scalar_index)(g, size);
     return info->operands == 1 ? scalar_unary(g, x->function, first)
                                : scalar_binary(g, x->function, first, last);
 }

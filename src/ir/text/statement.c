@@ -40,8 +40,8 @@ static int64_t parse_count(Parser *p, const char *wanted) {
 
 static const Expr *declare_dimension(Parser *p, const char *name, Dimension range) {
     Graph *g = p->g;
-    each (dimension, g->dimensions)
-        require(p, strcmp(dimension->name, range.name), "the dimension '%s' is already declared", range.name);
+    require(p, !map_get_named(&g->dimensions_by_name, range.name), "the dimension '%s' is already declared",
+            range.name);
     Dimension *given = NULL;
     each (other, g->ranges)
         if (!strcmp(other->name, range.name)) given = other;
@@ -78,8 +78,7 @@ static const Expr *parse_input_size(Parser *p) {
     const char *name = token_text(p->lexer, parse_new_name(p));
     const Expr *size = map_get_named(&p->sizes, name);
     if (!size) return declare_dimension(p, name, (Dimension){name, .high = MAX_SIZE});
-    each (dimension, p->g->dimensions)
-        if (dimension->variable == size) return size;
+    if (dimension_of(p->g, size)) return size;
     fail_at(p->lexer, token, "'%s' is computed, but each size of an input is a number or a dimension", name);
 }
 
@@ -117,8 +116,8 @@ static void parse_output(Parser *p) {
         const char *name = token_text(p->lexer, p->lexer->next);
         Value *value = parse_value_name(p);
         name = parse_public_name(p, name);
-        each (output, p->g->outputs)
-            require(p, strcmp(output->name, name), "two outputs are named '%s'", name);
+        require(p, !map_get_named(&p->outputs, name), "two outputs are named '%s'", name);
+        map_put_named(p->job, &p->outputs, name, value);
         graph_output(p->g, name, value);
     } while (accept_token(p->lexer, ","));
 }
@@ -196,7 +195,7 @@ static const Scalar *parse_condition(Parser *p) { return phrase_condition(p, par
 static const Expr *parse_claim(Parser *p) {
     if (!accept_token(p->lexer, "where")) return expr_int(p->g->arith, 1);
     Token token = p->lexer->next;
-    const Expr *claim = scalar_expr(p->g, parse_condition(p));
+    const Expr *claim = scalar_expr(p->g, phrase_condition(p, parse_sizes(p))->draft);
     require_at(p->lexer, token, claim, "a claim can mention only sizes; say the rest with `check`");
     return claim;
 }
@@ -207,7 +206,8 @@ static void parse_size(Parser *p) {
     const char *name = parse_defined_name(p, &p->sizes);
     expect(p->lexer, "=");
     const Scalar *body = secure(p, place_over(p, &(Ranges){0}), draft_integer(p, parse_expression(p)));
-    const Expr *traced = scalar_expr(g, body), *size = traced ? traced : graph_variable(g, name);
+    const Expr *traced = body->weight <= MAX_SIZE_WEIGHT ? scalar_expr(g, body) : NULL;
+    const Expr *size = traced ? traced : graph_variable(g, name);
     map_put_named(p->job, &p->sizes, name, size);
     const Expr *claim = parse_claim(p);
     if (!traced) {
@@ -380,11 +380,12 @@ void parse_statement(Parser *p) {
         l, "an operator, or a statement: a definition, dim, input, const, size, check, when, loop or output");
 }
 
-static bool is_size_of_input(const Graph *g, const Expr *variable) {
+static Map sizes_of_inputs(const Graph *g) {
+    Map sizes = {0};
     each (input, g->inputs)
         for (int axis = 0; axis < input->value->shape.rank; axis++)
-            if (input->value->shape.at[axis] == variable) return true;
-    return false;
+            map_put(g->job, &sizes, input->value->shape.at[axis], input);
+    return sizes;
 }
 
 void graph_parse(Graph *g, Bytes text) {
@@ -392,8 +393,9 @@ void graph_parse(Graph *g, Bytes text) {
     Parser *p = &(Parser){g->job, g, &lexer};
     while (lexer.next.kind != TOKEN_END) parse_statement(p);
     graph_set_origin(g, NULL);
+    Map decided = sizes_of_inputs(g);
     each (dimension, g->dimensions)
-        require(g, is_size_of_input(g, dimension->variable),
+        require(g, map_get(&decided, dimension->variable),
                 "nothing decides the dimension '%s'; make it a size of some input", dimension->name);
     require(g, g->outputs.count, "the graph has no output; end it with a line such as `output y`");
 }
