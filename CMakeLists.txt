@@ -59,6 +59,11 @@ if(PLIANT_TESTS)
     add_test(${name} ${name})
   endforeach()
 
+  # The reference interpreter as a program, which reads and writes files as the command does.
+  list(FILTER command_sources EXCLUDE REGEX "main.c$")
+  add_executable(interpret tests/fuzzer/interpret.c ${command_sources})
+  target_link_libraries(interpret pliant_compiler)
+
   # Linked as the compiler links a model's code: against nothing.
   foreach(mark 0 1)
     add_library(handwritten${mark} MODULE tests/unit/handwritten_code.c)

@@ -1,0 +1,69 @@
+"""A seeded batch of random graphs, and proof that the fuzzer sees the faults that it looks for."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from conftest import BUILD, COMMAND
+from fuzzer.checks import Setup, check_compiled, check_graphs
+from fuzzer.fuzz import fault_in, fuzz, make_case
+from fuzzer.machine import runnable_cpus
+from fuzzer.shrink import shrink
+
+SETUP = Setup(
+    BUILD / "interpret",
+    COMMAND if "PLIANT_COMMAND" in os.environ else None,
+    tuple(filter(shutil.which, ["gcc", "clang"])),
+    runnable_cpus(),
+)
+
+
+def assert_pass(seeds, **options):
+    failures = [failure[1] for seed in seeds if (failure := fuzz(seed, SETUP, **options))]
+    assert not failures, "\n".join(failures)
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_compiled_graphs(first):
+    assert_pass(range(first, first + 10))
+
+
+def test_interpreted_graphs():
+    assert_pass(range(20, 80), builds=False)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(100, 400, 50))
+def test_many_compiled_graphs(first):
+    assert_pass(range(first, first + 50))
+
+
+def test_a_wrong_node_is_found_and_isolated():
+    def additions(case):
+        nodes = filter(case.is_computed, case.tensors())
+        return [
+            x for x in nodes if x.node.op_type == "Add" and x.operands[1].values[0].any() and x.values[0].size
+        ]
+
+    case = next(case for case in map(make_case, range(100)) if len(case.tensors()) > 12 and additions(case))
+    wrong = additions(case)[0]
+    wrong.node.op_type = "Sub"
+    case = replace(case, outputs=tuple({*case.outputs, wrong}))
+
+    def fault_of(case):
+        return fault_in(check_graphs, case, SETUP, 0)
+
+    small, fault = shrink(case, fault_of(case), fault_of)
+    assert [node.op_type for node in small.model().graph.node] == ["Sub"]
+    assert len(small.runs) == 1 and "are wrong" in str(fault)
+
+
+def test_wrong_code_is_found(tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text(
+        '#!/bin/sh\nfor unit in unit*.c; do sed -i "s/= begin;/= end;/" $unit; done\nexec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
+    assert fault_in(check_compiled, make_case(1), replace(SETUP, compilers=(str(compiler),)), 1)
