@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 
 
 def parse(opset, graph):
@@ -17,6 +18,15 @@ def frozen(model, feed):
     copy.graph.input.extend(port for port in model.graph.input if port.name not in feed)
     copy.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in feed.items())
     return copy
+
+
+def session_of(model):
+    """ONNX Runtime, as plain as it gets."""
+    onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
 def assert_same(actual, expected, rtol=1e-4, atol=1e-4):

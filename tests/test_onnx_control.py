@@ -9,11 +9,10 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import pliant
-from onnx_testing import assert_same, parse
+from onnx_testing import assert_same, parse, session_of
 
 CONSTANTS = """float zero = {0}, float one = {1}, float two = {2}, int64 i0 = {0}, int64 i1 = {1},
     int64 i2 = {2}, int64[1] v0 = {0}, int64[1] v1 = {1}, int64[1] flat = {-1}, bool yes = {1}"""
@@ -168,14 +167,6 @@ def build(nodes, opset=18, inputs="float[a,b] x, bool c, int64 n"):
     return model
 
 
-def oracle_for(model):
-    onnxruntime.set_default_logger_severity(4)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
-
-
 def feed_of(shape, c=True, n=0):
     x = np.random.default_rng(abs(n)).standard_normal(shape).astype(np.float32)
     return {"x": x, "c": np.array(c), "n": np.array(n)}
@@ -193,7 +184,7 @@ def assert_agrees(compiled, oracle, feed):
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_onnx_runtime(name):
     model = build(CASES[name])
-    compiled, oracle = pliant.compile(model), oracle_for(model)
+    compiled, oracle = pliant.compile(model), session_of(model)
     shapes = [(3, 5), (1, 1), (17, 2), (2, 70)]
     # ONNX Runtime's Scan and its MatMul refuse empty tensors.
     if not re.search("Scan|MatMul", CASES[name]):
@@ -228,7 +219,7 @@ def test_a_batch_of_scans_with_lengths():
     model = build(nodes, 8, "int64[a] k, float[a,2] h, float[a,b,2] x")
     x = feed_of((3, 4, 2))["x"]
     assert_agrees(
-        pliant.compile(model), oracle_for(model), {"k": np.array([4, 1, 3]), "h": x[:, 0] * 2, "x": x}
+        pliant.compile(model), session_of(model), {"k": np.array([4, 1, 3]), "h": x[:, 0] * 2, "x": x}
     )
 
 

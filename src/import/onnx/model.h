@@ -24,9 +24,11 @@ typedef enum {
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
 } AttributeKind;
 
-// At most one of the last three is set. Numbers and lists of them are tensors too.
+// At most one of the last three is set. Numbers and lists of them are tensors too, and a list of strings
+// is one text with spaces between them.
 typedef struct {
     const char *name;
     const OnnxTensor *tensor;

@@ -8,9 +8,9 @@
 
 enum { NEWEST_OPSET = 29 };
 
-static const Operator *const TABLES[] = {ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS,
-                                         LAYER_OPERATORS,       WINDOW_OPERATORS,    INDEX_OPERATORS,
-                                         RESIZE_OPERATORS,      ATTENTION_OPERATORS, CONTROL_OPERATORS};
+static const Operator *const TABLES[] = {
+    ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,  REDUCTION_OPERATORS, LAYER_OPERATORS,   WINDOW_OPERATORS,
+    INDEX_OPERATORS,       RESIZE_OPERATORS, ATTENTION_OPERATORS, CONTROL_OPERATORS, RECURRENT_OPERATORS};
 
 static const Operator *find_operator(const OnnxNode *node, int64_t opset) {
     const Operator *found = NULL;

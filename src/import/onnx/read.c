@@ -95,6 +95,12 @@ static Names read_names(Reader *r, pb_callback_t field) {
     return names;
 }
 
+static const char *read_words(Reader *r, pb_callback_t field) {
+    Text words = text_new(r->job);
+    each (piece, PIECES(field)) text_printf(&words, "%s%s", words.length ? " " : "", string_of(r, *piece));
+    return text_string(&words);
+}
+
 static void read_integers(Reader *r, pb_callback_t field, Integers *integers) {
     each (piece, PIECES(field)) {
         pb_istream_t stream = pb_istream_from_buffer(piece->data, piece->size);
@@ -157,6 +163,7 @@ static OnnxAttribute read_attribute(Reader *r, Bytes bytes) {
     OnnxAttribute attribute = {read_string(r, wire->name)};
     attribute.tensor = read_numbers(r, wire, attribute.name);
     if (wire->kind == ATTRIBUTE_STRING) attribute.text = read_string(r, wire->text);
+    if (wire->kind == ATTRIBUTE_STRINGS) attribute.text = read_words(r, wire->texts);
     if (wire->kind == ATTRIBUTE_GRAPH) attribute.graph = read_graph(r, joined(r, wire->graph));
     return attribute;
 }
