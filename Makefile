@@ -10,7 +10,7 @@ clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
 build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
 PYTEST = PLIANT_BUILD=$(BUILD) PLIANT_COMMAND=$(BUILD)/asan/pliant $(BIN)/python -m pytest -n $(JOBS)
 
-.PHONY: all python demo test-build lint test-c test test-full bench clean
+.PHONY: all python demo test-build lint test-c test test-full test-gpu bench bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +52,26 @@ test-full: test
 bench: test-build
 	tools/setup.sh $(VENV) bench
 	PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench.py $(BENCH)
+
+# These two install nothing, and only build if there is no build, so $(BUILD) may come from another machine.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) python3)
+GPU_PYTEST = PLIANT_BUILD=$(BUILD) $(GPU_PYTHON) -m pytest --gpu
+SANITIZER = compute-sanitizer --error-exitcode 1 --target-processes application-only
+
+$(BUILD)/tests/cuda/test_device:
+	$(call build_in,$(BUILD),-DPython_EXECUTABLE=$(GPU_PYTHON) -DPLIANT_TESTS=ON)
+
+test-gpu: $(BUILD)/tests/cuda/test_device
+	$<
+	$(GPU_PYTEST) -n $(JOBS) -m ''
+	$(SANITIZER) --tool memcheck --report-api-errors no $<
+	for tool in memcheck racecheck; do \
+	    PLIANT_BUILD=$(BUILD) $(SANITIZER) --tool $$tool $(GPU_PYTHON) -m pytest --gpu \
+	        -k 'test_scatters or agrees_with_the_cpu' tests/test_cuda.py || exit; \
+	done
+
+bench-gpu: $(BUILD)/tests/cuda/test_device
+	PYTHONPATH=$(BUILD)/python $(GPU_PYTHON) tools/bench_gpu.py $(BENCH)
 
 clean:
 	rm -rf $(BUILD)

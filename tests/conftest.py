@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import targets
+
 BUILD = Path(os.environ.get("PLIANT_BUILD", Path(__file__).parent.parent / "build")).resolve()
 COMMAND = Path(os.environ.get("PLIANT_COMMAND", BUILD / "pliant")).resolve()
 
@@ -18,6 +20,36 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), 
 # By default a sanitizer's report ends the command with 1, just as a refusal does.
 os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+
+
+def pytest_addoption(parser):
+    targets.add_options(parser)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
+def pytest_collection_modifyitems(config, items):
+    targets.select(config, items)
+
+
+@pytest.fixture
+def cuda(request, monkeypatch):
+    if not request.config.getoption("gpu"):
+        targets.use_stand_in(BUILD / "stand-in", monkeypatch)
+
+
+@pytest.fixture
+def gpu(cuda):
+    """PyTorch, for the tests that only run with --gpu."""
+    import torch
+
+    return torch
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def target(request):
+    if request.param == "cuda":
+        request.getfixturevalue("cuda")
+    return request.param
 
 
 @pytest.fixture(scope="session")

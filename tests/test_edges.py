@@ -112,10 +112,10 @@ def declared(port, value):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_edge(name):
+def test_edge(name, target):
     opset, text, runs = CASES[name]
     model = parse(opset, text)
-    compiled = pliant.compile(model)
+    compiled = pliant.compile(model, target=target)
     for values, expected in runs:
         feed = {
             port.name: declared(port, value) for port, value in zip(model.graph.input, values, strict=True)
@@ -126,7 +126,8 @@ def test_edge(name):
             continue
         expected = declared(model.graph.output[0], expected)
         assert_same(compiled.run(feed)[0], expected)
-        assert_same(pliant.compile(frozen(model, feed)).run({})[0], expected)
+        if target == "cpu":
+            assert_same(pliant.compile(frozen(model, feed)).run({})[0], expected)
 
 
 def test_computed_sizes_survive_an_empty_batch():

@@ -58,13 +58,14 @@ def count_kernels(model, word):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("kind", "attention", "dynamo", "opset"), CASES)
-def test_export(kind, attention, dynamo, opset, tmp_path):
+def test_export(kind, attention, dynamo, opset, target, tmp_path):
     path = zoo.export(*small_model(kind, attention), tmp_path / "model.onnx", dynamo=dynamo, opset=opset)
-    model, oracle = pliant.compile(path), onnxruntime.InferenceSession(path)
+    model, oracle = pliant.compile(path, target=target), onnxruntime.InferenceSession(path)
 
-    assert count_kernels(model, "attention") == LAYERS
-    assert count_kernels(model, "layer_norm") == 2 * LAYERS + 1
-    assert count_kernels(model, "gelu") == LAYERS
+    if target == "cpu":  # CUDA has kernels for several ranges of sizes
+        assert count_kernels(model, "attention") == LAYERS
+        assert count_kernels(model, "layer_norm") == 2 * LAYERS + 1
+        assert count_kernels(model, "gelu") == LAYERS
     assert count_kernels(model, "softmax") == 0
     assert "sizes read at run time" not in model.describe()
 

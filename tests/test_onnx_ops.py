@@ -194,9 +194,10 @@ def oracle_for(model):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("case", [line for line in CASES.splitlines() if line and line[0] != "#"])
-def test_op(case):
+def test_op(case, target):
     model, late = build(case)
-    compiled, oracle, generator = pliant.compile(model), oracle_for(model), np.random.default_rng(0)
+    compiled = pliant.compile(model, target=target)
+    oracle, generator = oracle_for(model), np.random.default_rng(0)
     compared = 0
     for sizes in SIZES:
         named = dict(zip("abc", sizes, strict=True))
@@ -208,7 +209,7 @@ def test_op(case):
             continue
         for actual, wanted in zip(compiled.run(feed), expected, strict=True):
             assert_same(actual, wanted)
-        if not compared:
+        if not compared and target == "cpu":
             for actual, wanted in zip(pliant.compile(frozen(model, feed)).run({}), expected, strict=True):
                 assert_same(actual, wanted)
         compared += 1

@@ -1,7 +1,7 @@
 """Streams of requests whose shapes change on every call."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,20 @@ def random_graph(workload: Workload, random: Random) -> Feed:
     return workload.request(random, {"nodes": nodes, "edges": 12 * nodes})
 
 
+def scattered(updates: int, repeated: bool) -> Draw:
+    """About ten updates for each place. If `repeated`, nine in ten go to the same 16 places."""
+
+    def draw(workload: Workload, random: Random) -> Feed:
+        count = int(random.integers(updates // 2, updates * 3 // 2))
+        feed = workload.request(random, {"places": count // 10, "updates": count})
+        if repeated:
+            crowded = random.choice(feed["places"][:16], count)
+            feed["places"] = np.where(random.random(count) < 0.9, crowded, feed["places"])
+        return feed
+
+    return draw
+
+
 def by_model(*streams: Stream) -> dict[str, Stream]:
     return {stream.model: stream for stream in streams}
 
@@ -104,3 +118,11 @@ SECTIONS: Mapping[str, Mapping[str, Stream]] = {
     ),
 }
 STREAMS = {name: stream for section in SECTIONS.values() for name, stream in section.items()}
+# A GPU takes more requests to keep busy for a while.
+GPU_STREAMS = {
+    name: replace(stream, length=max(stream.length, 40)) for name, stream in SECTIONS["main"].items()
+} | {
+    f"{model}-{kind}": Stream(model, 10, scattered(updates, kind == "repeated"))
+    for model, updates in (("scatter", 1_000_000), ("scatter-rows", 200_000))
+    for kind in ("uniform", "repeated")
+}

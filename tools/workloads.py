@@ -4,7 +4,7 @@ Weights are a published checkpoint's unless the workload's note says that they a
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,18 +64,19 @@ class Workload:
             for name, port in self.inputs.items()
         }
 
-    def program(self) -> Any:
+    def program(self, device: str = "cpu") -> Any:
         """The model as an ExportedProgram with its sizes free."""
         names = dict.fromkeys(n for port in self.inputs.values() for n in port.shape if isinstance(n, str))
         # Export takes sizes below 2, and equal ones, for special cases.
         sizes = {name: 2 + 7 * k for k, name in enumerate(names)} | dict(self.example_sizes)
-        example = tuple(map(torch.from_numpy, self.request(np.random.default_rng(0), sizes).values()))
+        feed = self.request(np.random.default_rng(0), sizes)
+        example = tuple(torch.from_numpy(array).to(device) for array in feed.values())
         free = torch.export.ShapesCollection()
         for tensor, port in zip(example, self.inputs.values(), strict=True):
             free[tensor] = {
                 k: torch.export.Dim.DYNAMIC for k, n in enumerate(port.shape) if isinstance(n, str)
             }
-        return torch.export.export(self.module(), example, dynamic_shapes=free)
+        return torch.export.export(self.module().to(device), example, dynamic_shapes=free)
 
     def onnx_file(self) -> Path:
         return self.published() if self.published else zoo.cached(f"bench/{self.name}.onnx", self.export)
@@ -146,9 +147,9 @@ def pretrained(kind: str, name: str, **options: Any) -> nn.Module:
     return getattr(transformers, kind).from_pretrained(name, dtype=torch.float32, **options)
 
 
-def seeded_vision(name: str) -> nn.Module:
+def seeded_vision(name: str, **options: Any) -> nn.Module:
     """Its batch norms see some images first, or the activations would fade away through the layers."""
-    module = timm.create_model(name)
+    module = timm.create_model(name, **options)
     for layer in module.modules():
         if isinstance(layer, nn.BatchNorm2d):
             layer.momentum = None
@@ -284,4 +285,50 @@ OPS = [
     single_op("cumsum-rows", lambda x: x.cumsum(1), MATRIX),
     single_op("cumsum-columns", lambda x: x.cumsum(0), MATRIX),
 ]
-WORKLOADS = {workload.name: workload for workload in MODELS + OPS}
+
+
+def scatter_add(name: str, *row: int) -> Workload:
+    def add(x: Tensor, places: Tensor, updates: Tensor) -> Tensor:
+        return x.scatter_add(0, places[:, None].expand_as(updates) if row else places, updates)
+
+    places = Input(("updates",), below("places"))
+    inputs = {"x": Input(("places", *row)), "places": places, "updates": Input(("updates", *row))}
+    return Workload(name, lambda: Call(add), inputs)
+
+
+SCATTERS = [scatter_add("scatter"), scatter_add("scatter-rows", 64)]
+WORKLOADS = {workload.name: workload for workload in MODELS + OPS + SCATTERS}
+
+
+def minilm_shaped() -> nn.Module:
+    config = transformers.BertConfig(
+        hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536
+    )
+    return Call(embed, transformers.BertModel(config, add_pooling_layer=False))
+
+
+def smollm_shaped() -> nn.Module:
+    """Like the checkpoint's, its weights are exactly bf16 values."""
+    config = transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    )
+    model = transformers.LlamaForCausalLM(config)
+    for weight in model.parameters():
+        weight.data = weight.data.bfloat16().float()
+    return Call(decode, model)
+
+
+def seeded(workload: Workload) -> Workload:
+    """The same architecture without its checkpoint, for a machine that has no network."""
+    builds = {
+        "embedder": minilm_shaped,
+        "smollm2": smollm_shaped,
+        "resnet18": lambda: seeded_vision("resnet18", zero_init_last=False),
+    }
+    return replace(workload, build=builds.get(workload.name, workload.build), note=SEEDED, published=None)

@@ -14,3 +14,11 @@ target_compile_definitions(stand_in_nvrtc PRIVATE STAND_IN_SOURCES="${CMAKE_CURR
 # Pliant's cache tells libraries apart by their files.
 set_source_files_properties(nvrtc.c PROPERTIES OBJECT_DEPENDS
   "${CMAKE_CURRENT_SOURCE_DIR}/language.hpp;${CMAKE_CURRENT_SOURCE_DIR}/machine.h")
+
+foreach(name test_device)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} pliant_compiler cmocka)
+  add_dependencies(${name} stand_in_cuda stand_in_nvrtc)
+  add_test(${name} ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in)
+endforeach()

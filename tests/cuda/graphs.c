@@ -84,6 +84,5 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     ENTER_DRIVER;
     for (int i = 0; i < executable->count; i++) stream_add_launch(stream, &executable->launches[i]);
-    stand_in_counts.graph_launches++;
     return CUDA_SUCCESS;
 }

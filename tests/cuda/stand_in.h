@@ -2,6 +2,7 @@
 // something waits for it, memory starts as poison, and the host cannot touch the device's.
 #pragma once
 
+#include "counts.h"
 #include "machine.h"
 #include "runtime/cuda/driver.h"
 
@@ -9,6 +10,7 @@
 #define DECLARE(name, suffix, ...) EXPORTED CUresult name(__VA_ARGS__) __asm__(#name #suffix);
 DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
+EXPORTED CUresult cuStreamCreate(CUstream *stream, unsigned flags); // for tests
 
 enum {
     INVALID_VALUE = 1,
@@ -20,11 +22,6 @@ enum {
     MOST_PARAMETER_BYTES = 4096,
 };
 
-// What tests may read, as `stand_in_counts`.
-typedef struct {
-    int64_t allocations, live_allocations, waits, direct_launches, graph_launches, instantiations,
-        node_updates;
-} Counts;
 EXPORTED extern Counts stand_in_counts;
 
 // Starts each function that touches the device: it holds the one lock until it returns, and needs a context.

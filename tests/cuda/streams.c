@@ -61,6 +61,12 @@ void stream_add_launch(CUstream stream, const KernelLaunch *launch) {
                offsetof(KernelLaunch, parameters) + launch->kernel->parameter_bytes);
 }
 
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    (void)flags;
+    *stream = (CUstream)stream; // any address of its own will do
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     ENTER_DRIVER;
     stand_in_counts.waits++;

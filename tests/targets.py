@@ -1,0 +1,46 @@
+"""Runs each test that takes a `target` for the CPU and for CUDA.
+
+CUDA is the stand-in of tests/cuda, unless --gpu asks for the real one. On the stand-in only a fixed sample of
+a test's CUDA cases is quick, and the rest are `full`.
+"""
+
+import ctypes
+import os
+import zlib
+
+import pytest
+
+QUICK_ONE_IN = 24
+
+
+def add_options(parser):
+    parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a GPU")
+    parser.addoption("--gpu-one-in", type=int, default=1, metavar="N", help="a sample of those with a target")
+
+
+def is_sampled(item, one_in):
+    return zlib.crc32(item.name.encode()) % one_in == 0
+
+
+def select(config, items):
+    on_gpu, kept = config.getoption("gpu"), []
+    for item in items:
+        is_case = hasattr(item, "callspec") and item.callspec.params.get("target") == "cuda"
+        if on_gpu:
+            wanted = (
+                is_sampled(item, config.getoption("gpu_one_in")) if is_case else "cuda" in item.fixturenames
+            )
+        else:
+            wanted = "gpu" not in item.fixturenames
+            if is_case and not is_sampled(item, QUICK_ONE_IN):
+                item.add_marker(pytest.mark.full)
+        if wanted:
+            kept.append(item)
+    items[:] = kept
+
+
+def use_stand_in(folder, monkeypatch):
+    """For this process, where PyTorch may have loaded the real NVRTC, and for those that it starts."""
+    ctypes.CDLL(folder / "libcuda.so.1")
+    monkeypatch.setenv("PLIANT_NVRTC", str(folder / "libnvrtc.so.13"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)

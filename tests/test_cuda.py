@@ -1,0 +1,228 @@
+"""What only the CUDA target has. The tests that take a `target` cover what it computes."""
+
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pliant
+from small_models import AFFINE, GATHER, parse
+
+DRIVER_HEADER = Path(__file__).parent.parent / "src" / "runtime" / "cuda" / "driver.h"
+WHEELS = Path(np.__file__).parent.parent / "nvidia" / "cu13"
+# Every template of src/kernels: matmul, attention, reduction, scan, sort, scatter and a check.
+EVERY_SCHEDULE = b"""
+input x: f32[n, 64]  input w: f32[64, 64]  input to: i64[n]
+p[i < n, j < 64] = sum(r < 64: x[i, r] * w[r, j])
+a[i < n, j < 64] = attend(k < n: sum(r < 64: p[i, r] * x[k, r]) / 64, x[k, j])
+total[i < n] = sum(r < 64: a[i, r])
+running[i < n] = scan(sum, i: total[i])
+order[i < n] = argsort(r < n: to[r])
+y = scatter(i < n, j < 64: a[to[i], j] += p[i, j])
+output y, running, order
+"""
+SCATTERS = """
+input x: f32[n, width]  input to: i64[k]  input u: f32[k, width]
+last = scatter(i < k, j < width: x[to[i], j] = u[i, j])
+total = scatter(i < k, j < width: x[to[i], j] += u[i, j])
+most = scatter(i < k, j < width: x[to[i], j] max= u[i, j])
+first[i < n] = x[i, 0]
+flat = scatter(i < k: first[to[i]] += u[i, 0])
+output last, total, most, flat
+"""
+
+
+def sections(path):
+    data = path.read_bytes()
+    for number in range(struct.unpack_from("<I", data, 20)[0]):
+        tag, flags, variant, offset, size = struct.unpack_from("<4sHHQQ", data, 32 + 32 * number)
+        yield tag.decode(), variant, flags, data[offset : offset + size]
+
+
+def test_nvrtc_builds_every_schedule(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLIANT_NVRTC", str(WHEELS / "lib" / "libnvrtc.so.13"))
+    (tmp_path / "model.txt").write_bytes(EVERY_SCHEDULE)
+    command("compile", tmp_path / "model.txt", "--target", "cuda", "-o", tmp_path / "model.pliant")
+    code = [section for section in sections(tmp_path / "model.pliant") if section[0] in ("CUBN", "CPTX")]
+    assert [section[:3] for section in code] == [("CUBN", 80, 1), ("CUBN", 90, 1), ("CPTX", 90, 1)]
+    assert code[0][3][:4] == code[1][3][:4] == b"\x7fELF"
+    for kernel in code[2][3].decode().split(".entry ")[1:]:
+        before, wait, _ = kernel.partition("griddepcontrol.wait")
+        assert wait and not re.search(r"(ld|st|atom)\.global", before), (
+            "a kernel may only touch memory after it has waited"
+        )
+    assert "attention" in command("show", tmp_path / "model.pliant").stdout
+
+
+def test_the_driver_is_declared_as_its_own_header_does(tmp_path):
+    ours = DRIVER_HEADER.read_text()
+    constants = re.findall(r"\b(CU[A-Z_]+) = \d+", ours)
+    types = [
+        "CUlaunchAttribute",
+        "CUlaunchConfig",
+        "CUDA_KERNEL_NODE_PARAMS",
+        "CUgraphEdgeData",
+        "CUmemPoolProps",
+    ]
+    values = ", ".join([*constants, *(f"sizeof({name})" for name in types)])
+
+    def compiled(header, *folders):
+        source = f'#include "{header}"\nlong values[] = {{{values}}};'
+        arguments = ["cc", "-S", "-xc", "-", "-o-", *(f"-I{folder}" for folder in folders)]
+        return subprocess.run(arguments, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
+
+    root = DRIVER_HEADER.parents[3]
+    assert len(constants) > 10
+    assert compiled(DRIVER_HEADER, root / "src", root / "include") == compiled("cuda.h", WHEELS / "include")
+
+
+def test_a_missing_nvrtc_is_an_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("PLIANT_NVRTC", str(tmp_path / "libnvrtc.so"))
+    with pytest.raises(pliant.CompileError, match="cannot load the NVRTC that PLIANT_NVRTC names"):
+        pliant.compile(parse(GATHER), target="cuda")
+
+
+@pytest.fixture
+def gather_file(cuda, tmp_path):
+    pliant.compile(parse(GATHER), target="cuda").save(tmp_path / "gather.pliant")
+    np.save(tmp_path / "table.npy", np.float32([5, 6, 7]))
+    np.save(tmp_path / "index.npy", np.int64([2, 0]))
+    return tmp_path / "gather.pliant"
+
+
+def run_gather(command, path, **options):
+    return command("run", path, "table=table.npy", "index=index.npy", "-o", ".", cwd=path.parent, **options)
+
+
+def test_the_command_runs_and_times_it(gather_file, command):
+    run_gather(command, gather_file)
+    assert np.load(gather_file.with_name("y.npy")).tolist() == [7, 5]
+    table = command("bench", gather_file, "--dim", "n=2", "--seconds", "0").stdout
+    assert sum(map(float, re.findall(r"([\d.]+)%", table))) == pytest.approx(100, abs=1)
+
+
+def test_without_a_gpu_it_is_described_but_never_run(gather_file, command, monkeypatch):
+    monkeypatch.setenv("STAND_IN_DEVICES", "0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "table: f32[n]" in command("show", gather_file).stdout
+    assert (
+        "compiled for CUDA, but the driver does not start"
+        in run_gather(command, gather_file, status=1).stderr
+    )
+    gather_file.with_name("libcuda.so.1").write_text("not a library")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(gather_file.parent))
+    refusal = run_gather(command, gather_file, status=1).stderr
+    assert "this machine has no CUDA driver" in refusal and "--target cpu" in refusal
+    assert not gather_file.with_name("y.npy").exists()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "refusal"),
+    [(75, "this GPU is sm_75, but the file only has code for sm_80"), (86, ""), (120, "in cuModuleLoadData")],
+)
+def test_a_gpu_gets_the_code_for_its_generation(
+    gather_file, command, monkeypatch, request, architecture, refusal
+):
+    if request.config.getoption("gpu"):
+        pytest.skip("only the stand-in can be another GPU")
+    monkeypatch.setenv("STAND_IN_ARCHITECTURE", str(architecture))  # which refuses PTX
+    assert refusal in run_gather(command, gather_file, status=int(bool(refusal))).stderr
+
+
+def test_every_schedule_agrees_with_the_cpu(cuda):
+    model, oracle = pliant.compile(EVERY_SCHEDULE, target="cuda"), pliant.compile(EVERY_SCHEDULE)
+    random = np.random.default_rng(0)
+    for n in 1, 300, 0, 33, 300:
+        inputs = (
+            random.random((n, 64), "f4"),
+            random.random((64, 64), "f4"),
+            random.integers(max(n, 1), size=n),
+        )
+        for actual, again, expected in zip(model(*inputs), model(*inputs), oracle(*inputs), strict=True):
+            np.testing.assert_allclose(actual, expected, 1e-4)
+            assert actual.tobytes() == again.tobytes()
+
+
+def test_scatters(cuda):
+    model, oracle = pliant.compile(SCATTERS.encode(), target="cuda"), pliant.compile(SCATTERS.encode())
+    random = np.random.default_rng(0)
+    for n, k, width in (1, 0, 1), (5, 3, 2), (3, 9000, 1), (70000, 5000, 3), (40, 3000, 70):
+        x, u, to = (
+            random.random((n, width), "f4"),
+            random.random((k, width), "f4"),
+            random.integers(n, size=k),
+        )
+        for actual, again, expected in zip(model(x, to, u), model(x, to, u), oracle(x, to, u), strict=True):
+            np.testing.assert_allclose(actual, expected, 1e-4)
+            assert actual.tobytes() == again.tobytes()
+        if k:
+            to[k // 2 :] = n + np.arange(k - k // 2) * 10**9
+            with pytest.raises(pliant.RunError) as on_cpu:
+                oracle(x, to, u)
+            with pytest.raises(pliant.RunError, match=re.escape(str(on_cpu.value))):
+                model(x, to, u)
+
+
+def test_torch_tensors_stay_on_the_device(gpu):
+    torch, model = gpu, pliant.compile(parse(AFFINE), target="cuda")
+    room, shift = torch.randn(700, 7, device="cuda"), torch.randn(100, 1)
+    for x in (
+        room.flatten()[:300].view(100, 3),
+        room[::7, 1:4],
+        room[:3, :1].T.expand(100, 3),
+        room.cpu()[:100, :3],
+    ):
+        y, total = model(x, shift)
+        assert y.device == total.device == x.device
+        torch.testing.assert_close(y, 2 * x + shift.to(x.device))
+        torch.testing.assert_close(total, x.sum(), rtol=1e-4, atol=1e-4)
+    assert model(room[:0, :3], shift[:0])[0].shape == (0, 3)
+
+
+def test_it_follows_torchs_current_stream(gpu):
+    torch, model = gpu, pliant.compile(parse(AFFINE), target="cuda")
+    streams, results = [torch.cuda.Stream(), torch.cuda.Stream(), torch.cuda.default_stream()], []
+    for k in range(30):
+        with torch.cuda.stream(streams[k % 3]):
+            x = torch.zeros(1000 + 997 * (k % 7), 3, device="cuda")
+            torch.cuda._sleep(2_000_000)  # so that a kernel on any other stream would come too early
+            y = model(x.fill_(k), x[:, :1])[0]
+            torch.cuda._sleep(1_000_000)  # and too early a reuse of y would show
+            results.append((y.min(), y.max()))
+    del model
+    torch.cuda.synchronize()
+    assert [(low.item(), high.item()) for low, high in results] == [(3 * k, 3 * k) for k in range(30)]
+    assert y.mean().item() == 3 * 29
+
+
+def test_a_bad_index_on_the_device_fails_one_call(gpu):
+    torch, model = gpu, pliant.compile(parse(GATHER), target="cuda")
+    table = torch.arange(5.0, device="cuda")
+    with pytest.raises(pliant.RunError, match=str(2**40)):
+        model(table, torch.tensor([1, 2**40, 9], device="cuda"))
+    assert model(table, torch.tensor([4, -5], device="cuda")).tolist() == [4, 0]
+    with pytest.raises(pliant.InputError, match="not in host memory"):
+        pliant.compile(parse(GATHER))(table, [0])
+
+
+def test_a_capturing_stream_is_refused(gpu):
+    torch, model = gpu, pliant.compile(parse(GATHER), target="cuda")
+    table, index = torch.arange(5.0, device="cuda"), torch.tensor([3], device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(pliant.InputError, match="capturing"):
+        model(table + 1, index)
+    assert model(table, index).item() == 3
+
+
+def test_compiling_leaves_cuda_to_a_forked_child(gpu, tmp_path):
+    script = """if 1:
+        import os, pliant
+        model = pliant.compile(b"input x: f32[n]  y[i < n] = x[i] + 1  output y", target="cuda")
+        if not os.fork():
+            print(model([1.0]))
+        else:
+            os.wait()"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[2.]\n"
