@@ -79,6 +79,13 @@ CASES = {
     "scatter with free sizes": (18, "(float[n] x, int64[k] i, float[k] u) => (float[n] y) { y = ScatterElements(x, i, u) }",
         [([zeros(4), [bad], [1]], REFUSED) for bad in (4, -5, 2**40)]
         + [([zeros(3), [-1, 0], [7, 8]], [8, 0, 7]), ([[1, 2], [], []], [1, 2]), ([zeros(2), [1, 1], [3, 4]], [0, 4])]),
+    "a scatter into the result of another": (18, """(float[n] x, int64[k] i, float[k] u) => (float[n] y) {
+        once = ScatterElements<reduction = "add">(x, i, u)  twice = ScatterElements<reduction = "add">(once, i, u)
+        y = ScatterElements<reduction = "add">(twice, i, u) }""",
+        [([[1, 2, 3, 4], [1], [10]], [1, 32, 3, 4]), ([[1], [0, 0, 0], [1, 2, 3]], [19]), ([[5, 6], [], []], [5, 6])]),
+    "a scatter whose base is read later": (18, """(float[n] x, int64[k] i, float[k] u) => (float[n] y) {
+        once = ScatterElements(x, i, u)  twice = ScatterElements<reduction = "add">(once, i, u)  y = Sub(twice, once) }""",
+        [([[1, 2, 3], [1], [10]], [0, 10, 0])]),
     "many updates to one place": (18, """(float[2] x, int64[k,1] i, float[k] u) => (float[2] y) {
         y = ScatterND<reduction = "add">(x, i, u) }""",
         [([zeros(2), ones((100000, 1)), ones(100000)], [0, 100000])]),

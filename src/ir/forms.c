@@ -19,12 +19,14 @@ Axes axes_join(Graph *g, Axes first, const Axes *second) {
     return first;
 }
 
-Axes domain_axes(Graph *g, const Value *value) {
+Axes shape_axes(Graph *g, const Shape *shape) {
     Axes axes = {0};
-    for (int axis = 0; axis < value->domain.rank; axis++)
-        if (!expr_is(value->domain.at[axis], 1)) axes_append(g, &axes, g->axes[axis], value->domain.at[axis]);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!expr_is(shape->at[axis], 1)) axes_append(g, &axes, g->axes[axis], shape->at[axis]);
     return axes;
 }
+
+Axes domain_axes(Graph *g, const Value *value) { return shape_axes(g, &value->domain); }
 
 Axes reduction_axes(Graph *g, const Scalar *reduction) {
     Axes axes = {0};

@@ -12,7 +12,8 @@ typedef struct {
 void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent);
 bool axes_contain(const Axes *axes, const Expr *variable);
 Axes axes_join(Graph *g, Axes first, const Axes *second);
-// The axes of a value's domain, but for those of one element.
+// The axes of a shape, or of a value's domain, but for those of one element.
+Axes shape_axes(Graph *g, const Shape *shape);
 Axes domain_axes(Graph *g, const Value *value);
 Axes reduction_axes(Graph *g, const Scalar *reduction);
 // x with `axes` replaced by their place at a row-major offset.

@@ -22,7 +22,7 @@ static void schedule_group(Kernel *k, const Group *group) {
 static void copy_base(Plan *plan, Value *scatter) {
     Graph *g = plan->g;
     Kernel *k = kernel_new(g, "copy");
-    schedule_map(k, domain_axes(g, scatter->base), kernel_result(k, scatter),
+    schedule_map(k, shape_axes(g, &scatter->shape), kernel_result(k, scatter),
                  load(g, scatter->base, loop_position(g, &scatter->shape)));
     plan_add(plan, k);
 }

@@ -73,7 +73,7 @@ static const Scalar *base_element(const Scatter *s) {
 static void store_directly(const Scatter *s) {
     Graph *g = s->g;
     Value *scatter = s->scatter;
-    add_map(s->plan, "copy", domain_axes(g, scatter->base), scatter, base_element(s));
+    add_map(s->plan, "copy", shape_axes(g, &scatter->shape), scatter, base_element(s));
     Kernel *k = device_kernel(g, "scatter", NULL);
     Axes domain = domain_axes(g, scatter);
     kernel_result(k, scatter);
