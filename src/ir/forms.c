@@ -78,11 +78,10 @@ static int right_operand(Graph *g, const Scalar *product, const Axes *axes) {
     return scalar_mentions(product->args[1], axes->variables.at[axes->variables.rank - 1]);
 }
 
-bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
+bool match_product(Graph *g, const Value *value, Matmul *matmul) {
     const Scalar *sum = unguarded_reduction(g, value);
     Axes axes = domain_axes(g, value);
-    if (!sum || sum->function != FN_ADD || sum->type != TYPE_F32 || !scalar_is_call(sum->args[0], FN_MUL) ||
-        !axes.variables.rank)
+    if (!sum || sum->function != FN_ADD || !scalar_is_call(sum->args[0], FN_MUL) || !axes.variables.rank)
         return false;
     int right = right_operand(g, sum->args[0], &axes);
     *matmul =
@@ -97,6 +96,10 @@ bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
     // One row cannot repay the packing of a right side that changes.
     return matmul->columns.variables.rank &&
            (matmul->rows.variables.rank || reads_only_constants(g, matmul->right));
+}
+
+bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
+    return match_product(g, value, matmul) && matmul->sum->type == TYPE_F32;
 }
 
 static bool mentions_any(const Scalar *x, const Axes *axes) {

@@ -27,6 +27,7 @@ typedef struct {
 } Matmul;
 
 bool match_matmul(Graph *g, const Value *value, Matmul *matmul);
+bool match_product(Graph *g, const Value *value, Matmul *matmul); // the same in any type
 bool is_convolution(Graph *g, const Matmul *matmul);
 
 // y[batch, queries, channels] = f(attend(r0: score(dot), value)), with dot = sum(r1: query * key).

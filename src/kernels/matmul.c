@@ -177,9 +177,7 @@ void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *
                     (const char *)upcoming, sums, sums_stride, sizeof *panel);
 }
 
-void multiply_bf16_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
-                         i64 run_count, i64 run_length, const bf16 *panel, i64 width, const bf16 *upcoming,
-                         f32 *sums, i64 sums_stride) {
+PANEL_KERNEL(f32, bf16) {
     multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
                     (const char *)upcoming, sums, sums_stride, sizeof *panel);
 }

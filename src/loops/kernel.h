@@ -60,6 +60,7 @@ typedef struct {
     const Expr *work;      // of one task, in additions
     const Expr *condition; // on sizes, if the kernel is one of several ways to do its work
     int threads;           // that share a task, on a device
+    Value *copied;         // if all that it does is to copy this tensor
     Statement *root, *open;
     Map buffers_by_value;
 } Kernel;

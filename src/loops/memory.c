@@ -38,13 +38,32 @@ static int take_slot(Plan *plan, Slots *free_slots, const Expr *bytes) {
     return slot;
 }
 
+static bool is_plain_slot(const Storage *storage) {
+    return storage->area == IN_SLOT && !storage->given_away && storage->tensor->op != OP_CELL;
+}
+
+// Drops each copy of a temporary that nothing reads afterwards, which makes a scatter update it in place.
+static void elide_copies(Plan *plan) {
+    for (int at = plan->temporaries.count - 1; at >= 0; at--) {
+        Storage *copy = plan->temporaries.items[at];
+        Kernel *kernel = is_plain_slot(copy) ? plan->steps.items[copy->first_step].kernel : NULL;
+        Storage *source = kernel && kernel->copied ? map_get(&plan->storage, kernel->copied) : NULL;
+        if (!source || !is_plain_slot(source) || source->last_step != copy->first_step) continue;
+        copy->continues = source;
+        source->last_step = copy->last_step;
+        kernel->root = NULL;
+    }
+}
+
 void plan_memory(Plan *plan) {
     place_weights(plan);
+    elide_copies(plan);
     Slots free_slots = {0}, *freed_after = allocate(plan, Slots, plan->steps.count);
     int step = 0;
     each (temporary, plan->temporaries) {
         Storage *storage = *temporary;
-        if (storage->area != IN_SLOT) continue;
+        if (storage->continues) storage->index = storage->continues->index;
+        if (storage->area != IN_SLOT || storage->continues) continue;
         for (; step < storage->first_step; step++)
             each (slot, freed_after[step]) push(plan, &free_slots, *slot);
         storage->index = take_slot(plan, &free_slots, value_bytes(plan->g, storage->tensor));

@@ -16,13 +16,14 @@ typedef struct {
 
 typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT, IN_CELL } Area;
 
-typedef struct {
+typedef struct Storage {
     Area area;
     int64_t index; // of the input, output or slot; for a weight, its offset in bytes
     Value *tensor;
     int first_step, last_step;
-    const Value *cell; // IN_CELL: the growing cell at whose end it is computed
-    bool given_away;   // a cell takes its slot, and leaves it its own
+    const Value *cell;         // IN_CELL: the growing cell at whose end it is computed
+    bool given_away;           // a cell takes its slot, and leaves it its own
+    struct Storage *continues; // it starts as a copy of this, which is done with, and so it takes that over
 } Storage;
 
 typedef struct Plan Plan;

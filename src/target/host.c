@@ -57,7 +57,7 @@ const char *print_sizes(Host *host, Exprs sizes) {
 
 static void print_allocation(Host *host, const Step *step, const Storage *storage) {
     Printer *p = &host->printer;
-    if (storage->tensor->op == OP_CELL) return;
+    if (storage->tensor->op == OP_CELL || storage->continues) return;
     const char *address = print_address(host, storage->cell ? storage->cell : storage->tensor);
     Shape *shape = &storage->tensor->shape;
     if (host->on_device && storage->tensor == step->report)

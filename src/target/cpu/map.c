@@ -99,6 +99,7 @@ void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value
         begin_tasks(k, expr_int(a, 1), scalar_work(g, value));
         return store(k, place, value);
     }
+    if (schedule_across(k, &axes, place, value)) return;
 
     // A task takes the inner axes that fit it whole, and a stretch of the next one.
     int64_t room = task_positions(g, value, &axes);

@@ -43,7 +43,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, BLOCK_ROWS));
     Buffer *run_offsets =
         expr_is(run_count, 1) ? NULL : kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
-    Buffer *sums = kernel_scratch(k, "sums", TYPE_F32, expr_scale(a, right.width, BLOCK_ROWS));
+    Buffer *sums = kernel_scratch(k, "sums", matmul.sum->type, expr_scale(a, right.width, BLOCK_ROWS));
 
     PanelTask task = begin_panel_tasks(k, &matmul.batch, &blocks, &right);
     Buffer *left = locate_left(k, &matmul, &runs, task.rows, row_offsets, run_offsets);

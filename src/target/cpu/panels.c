@@ -3,6 +3,13 @@
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 
+static const char *const PANEL_KERNELS[TYPE_COUNT] = {
+    [TYPE_F32] = "multiply_panel",     [TYPE_BF16] = "multiply_bf16_panel", [TYPE_F64] = "multiply_f64_panel",
+    [TYPE_I32] = "multiply_i32_panel", [TYPE_I64] = "multiply_i64_panel",
+};
+
+bool has_panel_kernel(Type type) { return PANEL_KERNELS[type] && !type_only_stores(type); }
+
 int64_t panel_width(const Expr *columns) {
     if (!expr_is_constant(columns) || columns->constant < 1) return PANEL_WIDTH;
     int64_t panels = (columns->constant + PANEL_WIDTH - 1) / PANEL_WIDTH, step = panels * WIDEST_LANES;
@@ -11,7 +18,7 @@ int64_t panel_width(const Expr *columns) {
 
 // A model that was trained in bf16 is often published in f32. Half of each weight is then zeros.
 static Value *narrowed_if_exact(Graph *g, Value *packed) {
-    if (packed->op != OP_CONSTANT) return packed;
+    if (packed->op != OP_CONSTANT || packed->type != TYPE_F32) return packed;
     int64_t count = shape_static_count(&packed->shape);
     const f32 *wide = packed->data;
     for (int64_t at = 0; at < count; at++)
@@ -46,7 +53,7 @@ Panels pack_right(Kernel *k, const Matmul *matmul) {
     axes_append(g, &axes, lane, panels.width);
     const Scalar *padded = scalar_select(g, scalar_condition(g, expr_lt(a, column, panels.columns)),
                                          scalar_at_offset(g, matmul->right, &matmul->columns, column),
-                                         scalar_of(g, TYPE_F32, 0));
+                                         scalar_of(g, matmul->right->type, 0));
     panels.packed = narrowed_if_exact(g, stored_along(g, padded, &axes));
     return panels;
 }
@@ -103,8 +110,8 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
     Arith *a = k->g->arith;
     const Expr *zero = expr_int(a, 0);
     bool has_runs = product->run_offsets;
-    call(k, NULL, product->panel->type == TYPE_BF16 ? "multiply_bf16_panel" : "multiply_panel",
-         (Argument){product->left, true}, address_argument(k, product->row_offsets, zero),
+    call(k, NULL, PANEL_KERNELS[product->panel->type], (Argument){product->left, true},
+         address_argument(k, product->row_offsets, zero),
          number_argument(k, expr_sub(a, product->rows.end, product->rows.first)),
          has_runs ? address_argument(k, product->run_offsets, zero) : (Argument){0},
          number_argument(k, has_runs ? product->run_count : expr_int(a, 1)),

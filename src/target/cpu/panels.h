@@ -3,11 +3,13 @@
 
 #include "target/cpu/schedules.h"
 
+// Whether a micro-kernel sums products of this type.
+bool has_panel_kernel(Type type);
 // How many columns each panel has.
 int64_t panel_width(const Expr *columns);
 
 typedef struct {
-    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column; f32 or bf16
+    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column. Exact f32 is bf16
     const Expr *columns, *width, *count, *size;
 } Panels;
 

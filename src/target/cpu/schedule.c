@@ -1,11 +1,13 @@
 #include "ir/transform.h"
-#include "target/cpu/schedules.h"
+#include "target/cpu/panels.h"
 
 static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     Matmul matmul;
     Attention attention;
     if (match_matmul(k->g, value, &matmul)) {
         if (!schedule_winograd(plan, k, value, &matmul)) schedule_matmul(k, value, matmul);
+    } else if (match_product(k->g, value, &matmul) && has_panel_kernel(matmul.sum->type)) {
+        schedule_matmul(k, value, matmul);
     } else if (match_attention(k->g, value, &attention)) {
         schedule_attention(k, value, &attention);
     } else {
@@ -22,8 +24,9 @@ static void schedule_group(Kernel *k, const Group *group) {
 static void copy_base(Plan *plan, Value *scatter) {
     Graph *g = plan->g;
     Kernel *k = kernel_new(g, "copy");
-    schedule_map(k, shape_axes(g, &scatter->shape), kernel_result(k, scatter),
-                 load(g, scatter->base, loop_position(g, &scatter->shape)));
+    const Scalar *element = load(g, scatter->base, loop_position(g, &scatter->shape));
+    if (element->source == scatter->base) k->copied = scatter->base;
+    schedule_map(k, shape_axes(g, &scatter->shape), kernel_result(k, scatter), element);
     plan_add(plan, k);
 }
 

@@ -16,8 +16,10 @@ void schedule_scatter(Kernel *k, Value *scatter);
 void schedule_check(Kernel *k, Value *check, Value *report);
 // Stores `value` at each position of `axes`, as the whole of a kernel.
 void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
+// For flat scalars. Returns false, having done nothing, unless they read across the result's rows.
+bool schedule_across(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value);
 
-// The same, inside a task.
+// Like schedule_map, inside a task.
 void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 // The same along one variable, with vectors where they help.
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,

@@ -3,7 +3,42 @@
 #include "loops/strides.h"
 #include "target/cpu/schedules.h"
 
-enum { SORT_WORK = 256, SERIAL_WORK = 16 };
+enum { SORT_WORK = 256, SERIAL_WORK = 16, FEW_LANES = 4, STRIP_BYTES = 128, MOST_STRIPS = 4 };
+
+// Work that has an order along some axes is shared out by its lanes, in strips of their last axis.
+typedef struct {
+    Axes lanes;
+    Range own;
+} Strip;
+
+// Opens the tasks, each of which takes one strip through `steps` steps. No two share a pair of cache lines.
+static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Type type, const Expr *steps) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    int last = lanes.variables.rank - 1;
+    const Expr *one = expr_int(a, 1), *extent = last < 0 ? one : lanes.extents.at[last];
+    int64_t unit = STRIP_BYTES / TYPES[type].bytes;
+    const Expr *units = expr_ceil_div(a, extent, expr_int(a, unit * MOST_STRIPS));
+    const Expr *width = expr_simplify(a, expr_scale(a, expr_max(a, units, one), unit));
+    const Expr *strip = kernel_variable(k, "strip"), *first = expr_mul(a, strip, width);
+    axes_append(g, &tasks, strip, expr_mul(a, expr_ceil_div(a, extent, width), expr_min(a, steps, one)));
+    Shape part = lanes.extents;
+    if (last >= 0) part.at[last] = expr_ceil_div(a, expr_min(a, width, extent), expr_int(a, FEW_LANES));
+    let_axes(k, &tasks,
+             begin_tasks(k, shape_count(g, &tasks.extents),
+                         expr_scale(a, expr_mul(a, steps, shape_count(g, &part)), SERIAL_WORK)));
+    return (Strip){lanes, {first, expr_min(a, expr_add(a, first, width), extent)}};
+}
+
+static void store_strip(Kernel *k, const Strip *strip, const Scalar *place, const Scalar *value) {
+    const Shape *variables = &strip->lanes.variables;
+    int last = variables->rank - 1;
+    if (last < 0) return store(k, place, value);
+    for (int axis = 0; axis < last; axis++)
+        begin_loop(k, variables->at[axis], expr_int(k->g->arith, 0), strip->lanes.extents.at[axis]);
+    store_along(k, variables->at[last], strip->own.first, strip->own.end, place, value);
+    for (int axis = 0; axis < last; axis++) end(k);
+}
 
 void schedule_scan(Kernel *k, Value *scan) {
     Graph *g = k->g;
@@ -12,18 +47,16 @@ void schedule_scan(Kernel *k, Value *scan) {
     for (int axis = 0; axis < scan->shape.rank; axis++)
         if (axis != scan->axis && !expr_is(scan->shape.at[axis], 1))
             axes_append(g, axis < scan->axis ? &before : &after, g->axes[axis], scan->shape.at[axis]);
-    const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis], *one = expr_int(a, 1);
-    const Expr *work = expr_scale(a, expr_mul(a, steps, shape_count(g, &after.extents)), SERIAL_WORK);
-    const Expr *tasks = expr_mul(a, shape_count(g, &before.extents), expr_min(a, steps, one));
+    const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis];
     const Scalar *result = kernel_result(k, scan);
-    let_axes(k, &before, begin_tasks(k, tasks, work));
+    Strip strip = begin_strips(k, before, after, scan->type, steps);
 
     Shape first = {1, {expr_int(a, 0)}}, previous = {1, {expr_offset(a, step, -1)}};
-    store_each(k, after, scalar_substitute(g, result, &step, &first),
-               scalar_substitute(g, scan->body, &step, &first));
-    begin_loop(k, step, one, steps);
-    store_each(k, after, result,
-               scalar_binary(g, scan->combine, scalar_substitute(g, result, &step, &previous), scan->body));
+    store_strip(k, &strip, scalar_substitute(g, result, &step, &first),
+                scalar_substitute(g, scan->body, &step, &first));
+    begin_loop(k, step, expr_int(a, 1), steps);
+    store_strip(k, &strip, result,
+                scalar_binary(g, scan->combine, scalar_substitute(g, result, &step, &previous), scan->body));
 }
 
 void schedule_sort(Kernel *k, Value *sort) {
@@ -67,13 +100,11 @@ void schedule_scatter(Kernel *k, Value *scatter) {
         axes_append(g, role, variable, axes.extents.at[axis]);
     }
     kernel_result(k, scatter);
-    const Expr *updates = expr_mul(a, shape_count(g, &ordered.extents), shape_count(g, &lanes.extents));
-    let_axes(k, &parallel,
-             begin_tasks(k, shape_count(g, &parallel.extents), expr_scale(a, updates, SERIAL_WORK)));
+    Strip strip = begin_strips(k, parallel, lanes, scatter->type, shape_count(g, &ordered.extents));
     for (int axis = 0; axis < ordered.variables.rank; axis++)
         begin_loop(k, ordered.variables.at[axis], expr_int(a, 0), ordered.extents.at[axis]);
     if (!scalar_is(active, 1)) begin_if(k, active);
-    store_each(k, lanes, scatter_place(g, scatter), scatter_update(g, scatter));
+    store_strip(k, &strip, scatter_place(g, scatter), scatter_update(g, scatter));
 }
 
 void schedule_check(Kernel *k, Value *check, Value *report) {

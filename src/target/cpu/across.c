@@ -1,0 +1,139 @@
+// Maps that would read across memory if they ran along their result: transposes, and reductions down columns.
+#include "ir/transform.h"
+#include "kernels/kernels.h"
+#include "loops/strides.h"
+#include "target/cpu/schedules.h"
+
+enum {
+    TILE_SIDE = 64,
+    SHORTEST_SIDE = 8,
+    STRIP_COLUMNS = 256,
+    FEWEST_ROWS = 64, // fewer stay in the cache from one vector of columns to the next
+    BLOCK_ROWS = 1 << 10,
+};
+
+// How many loads in x move by one element with `along`, and jump with `across`.
+static int loads_along(Graph *g, const Scalar *x, const Expr *along, const Expr *across) {
+    Scalars parts = scalar_parts(g, x);
+    int count = 0;
+    each (part, parts) {
+        if (!(*part)->source || !scalar_mentions(*part, across)) continue;
+        const Expr *stride = scalar_stride(g, (*part)->args[0], along),
+                   *jump = scalar_stride(g, (*part)->args[0], across);
+        count += stride && expr_is(stride, 1) && !(jump && expr_is(jump, 1));
+    }
+    return count;
+}
+
+static bool reads_better_along(Graph *g, const Scalar *x, const Expr *one, const Expr *other) {
+    return loads_along(g, x, one, other) > loads_along(g, x, other, one);
+}
+
+static Axes without_axis(Graph *g, const Axes *axes, int dropped) {
+    Axes rest = {0};
+    for (int axis = 0; axis < axes->variables.rank; axis++)
+        if (axis != dropped) axes_append(g, &rest, axes->variables.at[axis], axes->extents.at[axis]);
+    return rest;
+}
+
+// A task computes a tile along the axis that suits the loads, and transposes it into its place.
+static void transpose_tiles(Kernel *k, const Axes *axes, int read, const Scalar *place, const Scalar *value) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    int last = axes->variables.rank - 1;
+    const Expr *row = axes->variables.at[last], *column = axes->variables.at[read];
+    bool few_rows = expr_bounds(a, axes->extents.at[last]).high <= WIDEST_LANES;
+    int64_t height = few_rows ? WIDEST_LANES : TILE_SIDE, width = (int64_t)TILE_SIDE * TILE_SIDE / height;
+    Split down = split_evenly(a, axes->extents.at[last], height, WIDEST_LANES),
+          along = split_evenly(a, axes->extents.at[read], width, WIDEST_LANES);
+    Buffer *tile = kernel_scratch(k, "tile", TYPE_F32, expr_int(a, height * width));
+
+    const Expr *row_part = kernel_variable(k, "row_part"), *column_part = kernel_variable(k, "column_part");
+    Axes tasks = without_axis(g, axes, last);
+    tasks.variables.at[read] = column_part, tasks.extents.at[read] = along.count;
+    axes_append(g, &tasks, row_part, down.count);
+    const Expr *work = expr_mul(a, expr_mul(a, down.size, along.size), scalar_work(g, value));
+    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), work));
+    Range rows = let_part(k, "row", &down, row_part), columns = let_part(k, "column", &along, column_part);
+
+    begin_loop(k, row, rows.first, rows.end);
+    const Expr *offset =
+        grid_offset(a, expr_sub(a, row, rows.first), expr_int(a, width), expr_sub(a, column, columns.first));
+    store_along(k, column, columns.first, columns.end, element(k, tile, offset), value);
+    end(k);
+    const Scalar *corner =
+        scalar_substitute(g, place, (const Expr *[]){row, column}, &(Shape){2, {rows.first, columns.first}});
+    call(k, NULL, "transpose_block", address_argument(k, tile, expr_int(a, 0)),
+         number_argument(k, expr_int(a, width)), number_argument(k, expr_sub(a, rows.end, rows.first)),
+         number_argument(k, expr_sub(a, columns.end, columns.first)), (Argument){corner, true},
+         number_argument(k, scalar_stride(g, place->args[0], column)));
+}
+
+// A task keeps a strip of totals, and takes the rows into it one by one. Each block of rows has totals of its
+// own, as a long sum would otherwise lose its small terms.
+static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Scalar *reduction = scalar_reduction(value);
+    int last = axes->variables.rank - 1;
+    const Expr *column = axes->variables.at[last], *length = reduction->extents->at[0];
+    Split strips = split_evenly(a, axes->extents.at[last], STRIP_COLUMNS, WIDEST_LANES);
+    Buffer *totals = kernel_scratch(k, "totals", reduction->type, expr_int(a, STRIP_COLUMNS));
+    Buffer *parts = kernel_scratch(k, "parts", reduction->type, expr_int(a, STRIP_COLUMNS));
+
+    const Expr *strip = kernel_variable(k, "strip"), *block_rows = expr_int(a, BLOCK_ROWS);
+    Axes tasks = without_axis(g, axes, last);
+    axes_append(g, &tasks, strip, strips.count);
+    let_axes(k, &tasks,
+             begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, strips.size, scalar_work(g, value))));
+    Range own = let_part(k, "column", &strips, strip);
+    const Scalar *total = element(k, totals, expr_sub(a, column, own.first)),
+                 *part = element(k, parts, expr_sub(a, column, own.first));
+    const Scalar *identity =
+        scalar_constant(g, reduction->type, function_identity(reduction->function, reduction->type));
+
+    store_along(k, column, own.first, own.end, total, identity);
+    const Expr *block =
+        begin_loop(k, kernel_variable(k, "block"), expr_int(a, 0), expr_ceil_div(a, length, block_rows));
+    const Expr *first = expr_mul(a, block, block_rows);
+    store_along(k, column, own.first, own.end, part, identity);
+    begin_loop(k, bound_axes(g, reduction)[0], first, expr_min(a, expr_add(a, first, block_rows), length));
+    store_along(k, column, own.first, own.end, part,
+                scalar_binary(g, reduction->function, part, reduction->args[0]));
+    end(k);
+    store_along(k, column, own.first, own.end, total, scalar_binary(g, reduction->function, total, part));
+    end(k);
+    store_along(k, column, own.first, own.end, place, scalar_replace(g, value, reduction, total));
+}
+
+static bool runs_down_columns(Graph *g, const Scalar *value, const Expr *column, const Expr *columns) {
+    const Scalar *reduction = scalar_reduction(value);
+    Scalars parts = scalar_parts(g, value);
+    Map guarded = guarded_parts(g, &parts);
+    return reduction->kind == SCALAR_REDUCE && reduction->extents->rank == 1 &&
+           !map_get(&guarded, reduction) &&
+           expr_bounds(g->arith, reduction->extents->at[0]).high >= FEWEST_ROWS &&
+           expr_bounds(g->arith, columns).high > 2L * WIDEST_LANES &&
+           reads_better_along(g, reduction->args[0], column, bound_axes(g, reduction)[0]);
+}
+
+bool schedule_across(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
+    Graph *g = k->g;
+    int last = axes->variables.rank - 1;
+    const Expr *column = axes->variables.at[last], *step = scalar_stride(g, place->args[0], column);
+    if (value->reduces) {
+        bool suits = runs_down_columns(g, value, column, axes->extents.at[last]);
+        if (suits) reduce_strips(k, axes, place, value);
+        return suits;
+    }
+    if (value->type != TYPE_F32 || !step || !expr_is(step, 1)) return false;
+    for (int read = last - 1; read >= 0; read--) {
+        if (expr_bounds(g->arith, axes->extents.at[read]).high < SHORTEST_SIDE ||
+            !scalar_stride(g, place->args[0], axes->variables.at[read]) ||
+            !reads_better_along(g, value, axes->variables.at[read], column))
+            continue;
+        transpose_tiles(k, axes, read, place, value);
+        return true;
+    }
+    return false;
+}

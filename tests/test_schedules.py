@@ -1,0 +1,90 @@
+"""Each CPU schedule against NumPy, at sizes on both sides of its tiles, strips and blocks."""
+
+import numpy as np
+import onnx
+import pytest
+
+import pliant
+from onnx_testing import parse
+
+MATRICES = [(0, 5), (5, 0), (1, 1), (3, 300), (67, 45), (130, 257), (2100, 70)]
+PRODUCTS = [(0, 3, 4), (4, 0, 3), (1, 1, 1), (7, 33, 17), (100, 70, 130)]
+
+
+def integers(*shape, dtype=np.float32):
+    """Small enough that sums are exact in any order."""
+    return np.random.default_rng(sum(shape)).integers(-9, 10, shape).astype(dtype)
+
+
+def run_on_any_threads(model, *inputs):
+    alone = pliant.compile(model, threads=1)(*inputs)
+    np.testing.assert_array_equal(pliant.compile(model, threads=3)(*inputs), alone)
+    return alone
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("t = Transpose(x) y = Relu(t)", lambda x: np.maximum(x.T, 0)),
+        (
+            "t = Transpose(x) p = Constant<value_ints = [1, 2, 3, 0]>() y = Pad(t, p)",
+            lambda x: np.pad(x.T, ((1, 3), (2, 0))),
+        ),
+        ("a = Constant<value_ints = [0]>() y = ReduceSum(x, a)", lambda x: x.sum(0, keepdims=True)),
+        (
+            "a = Constant<value_ints = [0]>() y = ReduceMax(x, a)",
+            lambda x: x.max(0, keepdims=True, initial=-np.inf),
+        ),
+        (
+            "a = Constant<value_ints = [1]>() y = ReduceMin(x, a)",
+            lambda x: x.min(1, keepdims=True, initial=np.inf),
+        ),
+        ("a = Constant<value_int = 0>() y = CumSum(x, a)", lambda x: x.cumsum(0)),
+    ],
+)
+def test_maps_across_memory(nodes, expected):
+    model = parse(18, f"(float[m,n] x) => (float[?,?] y) {{ {nodes} }}")
+    for shape in MATRICES:
+        np.testing.assert_array_equal(run_on_any_threads(model, integers(*shape)), expected(integers(*shape)))
+
+
+@pytest.mark.parametrize("name", ["float", "double", "int32", "int64"])
+def test_products_of_each_type(name):
+    model = parse(
+        18, f"({name}[m,k] a, {name}[n,k] b) => ({name}[m,n] y) {{ t = Transpose(b) y = MatMul(a, t) }}"
+    )
+    dtype = np.dtype({"float": "float32"}.get(name, name))
+    scale = np.iinfo(dtype).max // 10 if dtype.kind == "i" else 1  # so that integers wrap
+    for m, k, n in PRODUCTS:
+        a, b = integers(m, k, dtype=dtype) * scale, integers(n, k, dtype=dtype)
+        np.testing.assert_array_equal(run_on_any_threads(model, a, b), a @ b.T)
+
+
+@pytest.mark.parametrize("rows", ["1", "m"])
+def test_weights_that_are_exactly_bf16_take_half_the_room(rows, tmp_path):
+    sizes = []
+    for last in (1, 1 + 2**-8):
+        weights = integers(300, 192)
+        weights[-1, -1] = last
+        model = parse(18, f"(float[{rows},300] x) => (float[{rows},192] y) {{ y = MatMul(x, w) }}")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+        x = integers(1 if rows == "1" else 20, 300)
+        np.testing.assert_array_equal(run_on_any_threads(model, x), x @ weights)
+        pliant.compile(model).save(tmp_path / "model.pliant")
+        sizes.append((tmp_path / "model.pliant").stat().st_size)
+    assert sizes[1] - sizes[0] > 0.4 * weights.nbytes
+
+
+def test_rows_are_scattered_in_order_and_in_place():
+    model = parse(
+        18,
+        """(float[n,c] x, int64[e,1] i, float[e,c] u) => (float[n,c] y) {
+        base = Neg(x)  sums = ScatterND<reduction = "add">(base, i, u)  y = Relu(sums) }""",
+    )
+    assert "copy" not in pliant.compile(model, emit="source")
+    random = np.random.default_rng(0)
+    for nodes, channels, edges in [(4, 0, 3), (4, 3, 0), (50, 64, 3000), (7, 301, 500)]:
+        x, updates = (random.standard_normal((rows, channels), np.float32) for rows in (nodes, edges))
+        places, sums = random.integers(nodes, size=(edges, 1)), -x
+        np.add.at(sums, places[:, 0], updates)
+        np.testing.assert_array_equal(run_on_any_threads(model, x, places, updates), np.maximum(sums, 0))
