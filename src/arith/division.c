@@ -1,16 +1,13 @@
 // Simplifies // and % with the help of facts, and joins quotients and remainders back together.
 #include "arith/reason.h"
 
-static bool is_remainder(Arith *a, const Expr *x, const Expr *y) {
-    return surely_nonnegative(a, x) && surely_less(a, x, y);
-}
-
 // Moves `count` more multiples of y from the remainder to the quotient.
 static Division shifted(Arith *a, Division d, const Expr *y, const Expr *count) {
     return (Division){expr_add(a, d.quotient, count), expr_add_product(a, d.remainder, count, y, -1)};
 }
 
-// Uses each fact u % m == r: a part s*u of the remainder equals s*m*(u // m) + s*r, and y may divide s*m.
+// Uses each fact u % m == r: a part s*u of the remainder equals s*m*(u // m) + s*r, and y may divide the
+// first.
 static Division use_congruences(Arith *a, Division d, const Expr *y) {
     Related related = related_to(d.remainder);
     for (int k = related.count - 1; k >= 0; k--) {
@@ -22,9 +19,11 @@ static Division use_congruences(Arith *a, Division d, const Expr *y) {
         if (mod->kind != ATOM_MOD || !is_point(residue) || expr_is_constant(mod->args[0])) continue;
         const Expr *u = mod->args[0], *m = mod->args[1];
         const Expr *s = expr_long_division(a, d.remainder, u).quotient;
-        const Expr *times = expr_is(s, 0) ? NULL : expr_exact_quotient(a, expr_mul(a, s, m), y);
+        if (expr_is(s, 0)) continue;
+        const Expr *multiple = expr_mul(a, expr_mul(a, s, m), with_known_values(a, expr_div(a, u, m)));
+        const Expr *times = expr_exact_quotient(a, multiple, y);
         if (!times) continue;
-        d.quotient = expr_add_product(a, d.quotient, times, with_known_values(a, expr_div(a, u, m)), 1);
+        d.quotient = expr_add(a, d.quotient, times);
         d.remainder = expr_add_product(a, d.remainder, s, expr_offset(a, u, -residue.low), -1);
         d = shifted(a, d, y, expr_long_division(a, d.remainder, y).quotient);
     }
@@ -51,9 +50,11 @@ static bool divide_out(Arith *a, const Expr *x, const Expr *y, Division *result)
     // An index that counts down, such as -1 - i, lies one multiple too low.
     if (!surely_nonnegative(a, d.remainder)) {
         d = shifted(a, d, y, expr_int(a, -1));
-        if (!is_remainder(a, d.remainder, y)) return false;
-    } else if (!surely_less(a, d.remainder, y))
-        return false;
+        if (!surely_nonnegative(a, d.remainder)) return false;
+        // Dividing what may be negative costs more at run time, so (n + y - 1) // y stays as it is.
+        if (!expr_is_constant(y) && d.remainder->weight <= x->weight + y->weight) *result = d;
+    }
+    if (!surely_less(a, d.remainder, y)) return false;
     *result = d;
     return true;
 }
@@ -194,7 +195,7 @@ static const Expr *cancel_div(Arith *a, const Expr *x, const Atom *div) {
     const Expr *zero = expr_add_product(a, expr_sub(a, u, remainder), y, atom_alone(div), -1);
     const Expr *result = expr_add_product(a, x, times, zero, 1);
     const Atom *partner = heaviest_division(remainder, NULL);
-    bool cancels = partner ? expr_has_factor(x, partner) && !expr_has_factor(result, partner) : true;
+    bool cancels = !partner || (expr_has_factor(x, partner) && !expr_has_factor(result, partner));
     return cancels || result->weight < x->weight ? result : NULL;
 }
 

@@ -5,7 +5,9 @@
 enum { MAX_ROUNDS = 8, MAX_PROPAGATED_TERMS = 16 };
 
 Checkpoint facts_checkpoint(const Arith *a) {
-    return (Checkpoint){a->facts->list.count, a->facts->changes.count, a->facts->contradictory};
+    const Facts *facts = a->facts;
+    return (Checkpoint){facts->list.count, facts->changes.count, facts->samples.conditions.count,
+                        facts->contradictory};
 }
 
 void facts_restore(Arith *a, Checkpoint checkpoint) {
@@ -14,6 +16,7 @@ void facts_restore(Arith *a, Checkpoint checkpoint) {
         const Change *change = &facts->changes.items[--facts->changes.count];
         change->atom->known = change->before;
     }
+    samples_restore(a, checkpoint.sample_conditions);
     while (facts->list.count > checkpoint.facts) related_pop(a);
     facts->contradictory = checkpoint.contradictory;
     facts->narrowed.count = 0;
@@ -87,17 +90,20 @@ static const Expr *forced_operand(Arith *a, const Atom *atom) {
     return NULL;
 }
 
+static const Expr *condition_for_operand(Arith *a, const Atom *atom, const Expr *operand) {
+    const Expr *first = atom->args[0], *second = atom->args[1];
+    if (atom->kind == ATOM_SELECT) return operand == second ? first : expr_not(a, first);
+    const Expr *other = operand == first ? second : first;
+    return atom->kind == ATOM_MIN ? expr_le(a, operand, other) : expr_le(a, other, operand);
+}
+
 // Lets what is known of an atom in a fact reach its operands.
 static void explain(Arith *a, const Atom *atom) {
     if (atom->kind == ATOM_VARIABLE || known_of(atom)->value) return;
     const Expr *operand = forced_operand(a, atom);
     if (operand) {
-        const Expr *first = atom->args[0], *second = atom->args[1];
-        const Expr *reason = atom->kind == ATOM_SELECT ? (operand == second ? first : expr_not(a, first))
-                             : (atom->kind == ATOM_MIN) == (operand == first) ? expr_le(a, first, second)
-                                                                              : expr_le(a, second, first);
         facts_define(a, atom, operand);
-        record(a, reason);
+        record(a, condition_for_operand(a, atom, operand));
         return;
     }
     if (known_of(atom)->explained) return;
@@ -177,11 +183,23 @@ static const Term *unknown_of(Arith *a, const Expr *x) {
     return best;
 }
 
+// A new congruence may simplify the divisions in the facts before it, as it will those in questions.
+static void restate_divisions(Arith *a, const Atom *congruence, int earlier) {
+    Related related = related_to(atom_alone(congruence));
+    for (int k = related.count - 1; k >= 0 && related.places[k] < earlier; k--) {
+        const AtomNode *fact = atom_node(related_fact(a, &related, k));
+        if (fact->kinds & 1U << ATOM_DIV && !fact->known.retired) record(a, fact->alone);
+    }
+}
+
 static void add_equation(Arith *a, const Atom *fact) {
     const Expr *x = fact->args[0];
     const Term *unknown = x->count > 1 ? unknown_of(a, x) : NULL;
     if (!unknown || known_of(unknown->factors[0])->value) {
+        int earlier = a->facts->list.count;
         list_fact(a, fact);
+        if (bounds_one_atom(fact) && x->terms[0].factors[0]->kind == ATOM_MOD)
+            restate_divisions(a, fact, earlier);
         return;
     }
     const Expr *multiple = expr_sub(a, expr_term(a, *unknown), x),
@@ -253,6 +271,7 @@ static void learn_part(Arith *a, const Expr *condition) {
         return;
     }
     if (a->interner->overflowed) return;
+    samples_require(a, condition);
     Checkpoint before = facts_checkpoint(a);
     record(a, condition);
     review_narrowed(a);
@@ -265,7 +284,7 @@ static void learn_part(Arith *a, const Expr *condition) {
 }
 
 void facts_learn(Arith *a, const Expr *condition) {
-    give_ages(a, condition, a->facts->changes.count + 1);
+    give_ages(a, condition, a->facts->samples.conditions.count + 1);
     learn_part(a, expr_truth(a, condition));
 }
 

@@ -38,6 +38,7 @@ static void grow_table(Arith *a) {
 
 static void *scratch_alloc(Arith *a, size_t bytes) {
     Interner *in = a->interner;
+    bytes += -bytes % _Alignof(Node);
     if (in->scratch_used + bytes > in->scratch_size) {
         size_t size = 2 * in->scratch_size + bytes + FIRST_SCRATCH_BYTES;
         in->scratch = allocate(a, char, size);
@@ -142,8 +143,9 @@ static const Expr *intern(Arith *a, Atom atom) {
         if (node->hash == atom.hash && node->kind == NODE_ATOM &&
             same_atom(&((const AtomNode *)node)->atom, &atom))
             return ((const AtomNode *)node)->alone;
-    if (atom.name) atom.name = job_copy(a->job, atom.name, strlen(atom.name) + 1, 1);
-    AtomNode *node = new_node(a, NODE_ATOM, atom.hash, sizeof *node);
+    size_t name_bytes = atom.name ? strlen(atom.name) + 1 : 0;
+    AtomNode *node = new_node(a, NODE_ATOM, atom.hash, sizeof *node + name_bytes);
+    if (atom.name) atom.name = memcpy(node + 1, atom.name, name_bytes);
     node->atom = atom;
     node->self = &node->atom;
     node->known.range = (Interval){INT64_MIN, INT64_MAX};

@@ -38,11 +38,13 @@ typedef struct {
 typedef struct {
     Interval range;
     const Expr *value; // takes the atom's place in simplified expressions
-    int age;           // of a variable: when the first fact about it came, or 0
+    int age;           // of a variable: the number of the first condition about it, from 1; or 0
     bool listed;       // of a condition: it is among the facts
     bool retired;      // of a listed condition: later facts say all that it does
     bool explained;    // the relations that define it are among the facts
 } Known;
+
+enum { SAMPLE_COUNT = 6 };
 
 typedef struct {
     Node node;
@@ -53,7 +55,8 @@ typedef struct {
     unsigned kinds;
     int weight;
     Known known;
-    Vec(int) mentions; // of a variable: the places in the list of facts of those that have it
+    Vec(int) mentions;       // of a variable: the places in the list of facts of those that have it
+    int moves[SAMPLE_COUNT]; // of a variable: how far it is from where it starts in each sample
     // Results remembered for as long as the stamp beside them is current.
     uint64_t image_stamp, range_stamp, simplified_stamp;
     const Expr *image, *simplified;

@@ -3,7 +3,7 @@
 
 #include "arith/nodes.h"
 
-enum { MAX_NESTING = 200, MAX_EXPONENT = 64, QUOTED_CHARACTERS = 24 };
+enum { MAX_NESTING = 200, MAX_WEIGHT = 1 << 14, MAX_EXPONENT = 64, QUOTED_CHARACTERS = 24 };
 
 typedef struct {
     Job *job;
@@ -43,6 +43,12 @@ static bool accept(Parser *p, const char *token) {
     return true;
 }
 
+// Long chains nest as deeply as brackets do, and each abs doubles what it is given.
+static const Expr *bounded(const Parser *p, const Expr *x) {
+    require(p, x->weight <= MAX_WEIGHT, "the expression has more than %d parts", MAX_WEIGHT);
+    return x;
+}
+
 typedef const Expr *Rule(Parser *p);
 static Rule parse_select, parse_unary;
 
@@ -50,7 +56,7 @@ static const Expr *nested(Parser *p, Rule *rule) {
     require(p, ++p->nesting <= MAX_NESTING, "the expression nests more than %d deep", MAX_NESTING);
     const Expr *x = rule(p);
     p->nesting--;
-    return x;
+    return bounded(p, x);
 }
 
 static const Expr *parse_number(Parser *p) {
@@ -80,7 +86,8 @@ static const Expr *parse_call(Parser *p, const char *name) {
         x = expr_max(a, x, expr_scale(a, x, -1));
     else if (!sees(p, ","))
         expected(p, "',' and a second argument");
-    while (!is_abs && accept(p, ",")) x = (is_min ? expr_min : expr_max)(a, x, nested(p, parse_select));
+    while (!is_abs && accept(p, ","))
+        x = bounded(p, (is_min ? expr_min : expr_max)(a, x, nested(p, parse_select)));
     close_bracket(p);
     return x;
 }
@@ -136,16 +143,17 @@ typedef struct {
     Builder *build;
 } Operator;
 
-// Takes the first operator of the list that comes next. An arrow is no minus sign.
+// Takes the first operator of the list that comes next.
 static Builder *accept_operator(Parser *p, const Operator *operators) {
-    for (; operators->token && !sees(p, "->"); operators++)
+    for (; operators->token; operators++)
         if (accept(p, operators->token)) return operators->build;
     return NULL;
 }
 
 static const Expr *parse_chain(Parser *p, Rule *operand, const Operator *operators) {
     const Expr *x = operand(p);
-    for (Builder *build; (build = accept_operator(p, operators));) x = build(p->arith, x, operand(p));
+    for (Builder *build; (build = accept_operator(p, operators));)
+        x = bounded(p, build(p->arith, x, operand(p)));
     return x;
 }
 
@@ -154,7 +162,11 @@ static const Expr *parse_product(Parser *p) {
 }
 
 static const Expr *parse_sum(Parser *p) {
-    return parse_chain(p, parse_product, (Operator[]){{"+", expr_add}, {"-", expr_sub}, {0}});
+    Sum sum = sum_begin(p->arith);
+    // An arrow is no minus sign.
+    for (int sign = 1; sign; sign = accept(p, "+") ? 1 : !sees(p, "->") && accept(p, "-") ? -1 : 0)
+        sum_add(&sum, parse_product(p), sign);
+    return bounded(p, sum_end(&sum));
 }
 
 static const Expr *greater(Arith *a, const Expr *x, const Expr *y) { return expr_lt(a, y, x); }
@@ -173,7 +185,7 @@ static const Expr *parse_comparison(Parser *p) {
     const Expr *left = parse_sum(p), *all = NULL;
     for (Builder *build; (build = accept_operator(p, relations));) {
         const Expr *right = parse_sum(p), *link = build(p->arith, left, right);
-        all = all ? expr_and(p->arith, all, link) : link;
+        all = all ? bounded(p, expr_and(p->arith, all, link)) : link;
         left = right;
     }
     return all ? all : left;

@@ -28,10 +28,11 @@ static void print_term(Text *out, const Term *term, bool negative, bool first) {
     }
 }
 
-// Prints the terms whose coefficients have the sign, without it if `unsigned_` is set. Returns how many.
-static int print_terms(Text *out, const Expr *x, int sign, bool unsigned_, int printed) {
+// Prints the terms whose coefficients have the sign, after `printed` others. Returns how many that makes.
+static int print_terms(Text *out, const Expr *x, int sign, bool made_positive, int printed) {
     each_term (term, x)
-        if ((term->coefficient > 0) == (sign > 0)) print_term(out, term, sign < 0 && !unsigned_, !printed++);
+        if ((term->coefficient > 0) == (sign > 0))
+            print_term(out, term, sign < 0 && !made_positive, !printed++);
     return printed;
 }
 

@@ -3,18 +3,18 @@
 // A claim that fails in one case fails altogether, so a false claim usually costs one path through the cases.
 #include "arith/reason.h"
 
-enum { MAX_SPLITS = 12, MAX_ENUMERATED_VALUES = 8 };
+enum { MAX_CASES = 8, MAX_SPLIT_DIVISOR = 16 };
 
 typedef struct {
     Arith *arith;
     int first_supposed; // the facts from here on were supposed along the way
 } Proof;
 
-// Two cases that cover everything. In each, an atom may take a value.
+// Cases that cover everything, up to the first NULL. In each, an atom may take a value.
 typedef struct {
-    const Expr *cases[2];
+    const Expr *cases[MAX_CASES];
     const Atom *atom;
-    const Expr *values[2];
+    const Expr *values[MAX_CASES];
     const Atom *spent; // a fact that has nothing to add in either case
 } Split;
 
@@ -64,9 +64,33 @@ static bool split_choice(Arith *a, const Atom *atom, Split *split) {
 
 static bool split_few_values(Arith *a, const Atom *atom, Split *split) {
     Interval range = range_of_atom(a, atom);
-    if (is_point(range) || (Wide)range.high - range.low >= MAX_ENUMERATED_VALUES) return false;
+    if (is_point(range) || (Wide)range.high - range.low >= MAX_CASES) return false;
     if (range.low == INT64_MIN || range.high == INT64_MAX) return false;
     *split = split_on(a, expr_le(a, atom_alone(atom), expr_int(a, range.low)));
+    return true;
+}
+
+static const Expr *unused_variable(const Arith *a) {
+    for (int k = 0; k < MAX_SPLITS; k++)
+        if (!known_of(a->facts->spare_variables[k])->age) return atom_alone(a->facts->spare_variables[k]);
+    return NULL;
+}
+
+// Under a division by a multiple of p, a variable is p*t + r for a new variable t and one of p values of r.
+static bool split_residues(Arith *a, const Atom *atom, Split *split) {
+    if (!atom_is_division(atom) || !expr_is_constant(atom->args[1])) return false;
+    int64_t divisor = atom->args[1]->constant, prime = 2;
+    const Atom *variable = atom->args[0]->terms[0].factors[0];
+    if (divisor > MAX_SPLIT_DIVISOR || variable->kind != ATOM_VARIABLE || known_of(variable)->value)
+        return false;
+    while (divisor % prime) prime++;
+    const Expr *multiples = unused_variable(a);
+    if (prime > MAX_CASES || !multiples) return false;
+    *split = (Split){.atom = variable};
+    for (int r = 0; r < prime; r++) {
+        split->values[r] = expr_affine(a, multiples, prime, r);
+        split->cases[r] = expr_eq(a, atom_alone(variable), split->values[r]);
+    }
     return true;
 }
 
@@ -119,7 +143,8 @@ static bool split_related_fact(const Proof *p, const Expr *claim, Split *split) 
 static bool find_split(const Proof *p, const Expr *claim, Split *split) {
     Arith *a = p->arith;
     return find_within(a, claim, false, split_choice, split) || split_related_fact(p, claim, split) ||
-           split_sign_of_factor(a, claim, split) || find_within(a, claim, false, split_few_values, split);
+           find_within(a, claim, false, split_residues, split) || split_sign_of_factor(a, claim, split) ||
+           find_within(a, claim, false, split_few_values, split);
 }
 
 static bool holds(const Proof *p, const Expr *claim, int splits);
@@ -128,7 +153,10 @@ static bool holds_in_case(const Proof *p, const Split *split, int k, const Expr 
     Arith *a = p->arith;
     Checkpoint before = facts_checkpoint(a);
     if (split->spent) facts_retire(a, split->spent);
-    if (split->values[k]) facts_define(a, split->atom, split->values[k]);
+    if (split->values[k]) {
+        samples_require(a, split->cases[k]); // which the definition rests on
+        facts_define(a, split->atom, split->values[k]);
+    }
     facts_learn(a, split->cases[k]);
     bool result = holds(p, claim, splits);
     facts_restore(a, before);
@@ -137,6 +165,17 @@ static bool holds_in_case(const Proof *p, const Split *split, int k, const Expr 
 
 static bool holds_given(const Proof *p, const Expr *condition, const Expr *claim, int splits) {
     return holds_in_case(p, &(Split){.cases = {condition}}, 0, claim, splits);
+}
+
+// Supposes the opposite of a claim. That may lead to a contradiction, or else to a counterexample.
+static Verdict try_denial(Arith *a, const Expr *claim) {
+    Checkpoint before = facts_checkpoint(a);
+    facts_learn(a, expr_not(a, claim));
+    Verdict verdict = a->facts->contradictory             ? PROVED
+                      : some_sample_is_below(a, claim, 1) ? REFUTED
+                                                          : UNKNOWN;
+    facts_restore(a, before);
+    return verdict;
 }
 
 static bool holds(const Proof *p, const Expr *claim, int splits) {
@@ -154,11 +193,15 @@ static bool holds(const Proof *p, const Expr *claim, int splits) {
                (range_of(a, atom->args[1]).low > 0 || holds_given(p, atom->args[0], atom->args[1], splits));
     if (atom && atom->kind == ATOM_OR)
         return holds_given(p, expr_not(a, atom->args[0]), atom->args[1], splits);
-    // A wary learner searches for a proof of the claim before it takes in the denial.
-    if (atom && holds_given(p, expr_not(a, claim), expr_int(a, 0), 0)) return true;
+    if (atom && search_proves(a, atom, QUICK_STEPS)) return true;
+    if (some_sample_is_below(a, claim, 1)) return false;
+    Verdict verdict = atom ? try_denial(a, claim) : UNKNOWN;
+    if (verdict != UNKNOWN) return verdict == PROVED;
     Split split;
-    return splits > 0 && find_split(p, claim, &split) && holds_in_case(p, &split, 0, claim, splits - 1) &&
-           holds_in_case(p, &split, 1, claim, splits - 1);
+    if (!splits || !find_split(p, claim, &split)) return false;
+    for (int k = 0; k < MAX_CASES && split.cases[k]; k++)
+        if (!holds_in_case(p, &split, k, claim, splits - 1)) return false;
+    return true;
 }
 
 bool holds_by_cases(Arith *a, const Expr *claim) {

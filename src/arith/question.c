@@ -2,7 +2,10 @@
 #include "arith/reason.h"
 
 Arith *arith_new(Job *job) {
-    return keep(job, Arith, {job, interner_new(job), keep(job, Facts, {.stamp = 1})});
+    Arith *a = keep(job, Arith, {job, interner_new(job), keep(job, Facts, {.stamp = 1})});
+    for (int k = 0; k < MAX_SPLITS; k++)
+        a->facts->spare_variables[k] = expr_as_atom(expr_variable(a, formatted(a, "<spare %d>", k)));
+    return a;
 }
 
 static void begin_question(Arith *a) {

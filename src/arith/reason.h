@@ -7,7 +7,7 @@
 #include "arith/nodes.h"
 
 typedef struct {
-    int facts, changes;
+    int facts, changes, sample_conditions;
     bool contradictory;
 } Checkpoint;
 
@@ -21,14 +21,35 @@ typedef struct {
     Known before;
 } Change;
 
+typedef struct {
+    const Expr *condition;
+    int moves_before;
+    unsigned lost_before;
+} SampleCondition;
+
+typedef struct {
+    int *place, before;
+} Move;
+
+typedef struct {
+    Vec(SampleCondition) conditions; // the samples are brought to meet them only when they are consulted
+    int met;
+    Vec(Move) moves;
+    unsigned lost; // a bit for each sample that could not meet them
+} Samples;
+
+enum { MAX_SPLITS = 12 };
+
 typedef struct Facts {
     Vec(Assumption) assumptions; // as they were given; they are learnt when a question needs them
     int learnt;
     Vec(const Atom *) list; // what was learnt: comparisons and disjunctions
     Vec(Change) changes;    // undone on leaving a scope
     bool contradictory;
-    Vec(const Atom *) narrowed; // the facts about these are due another look
-    uint64_t stamp;             // changes whenever anything known does
+    Samples samples;
+    Vec(const Atom *) narrowed;              // the facts about these are due another look
+    uint64_t stamp;                          // changes whenever anything known does
+    const Atom *spare_variables[MAX_SPLITS]; // for the prover to bring in, one at most for each split
     int fuel, nesting;
     bool wary; // set by the prover: look for a contradiction in each new fact
 } Facts;
@@ -93,6 +114,11 @@ void facts_retire(Arith *a, const Atom *fact);
 // Puts the value in the atom's place from now on. The caller sees to it that the facts imply their equality.
 void facts_define(Arith *a, const Atom *atom, const Expr *value);
 
+// samples.c: points that the facts allow, as counterexamples.
+void samples_require(Arith *a, const Expr *condition);
+void samples_restore(Arith *a, int count);
+bool some_sample_is_below(Arith *a, const Expr *x, int64_t limit);
+
 // search.c: inequalities, by eliminating one atom at a time.
 enum { QUICK_STEPS = 24, THOROUGH_STEPS = 400 };
 bool search_nonnegative(Arith *a, const Expr *x, int steps);
@@ -103,7 +129,7 @@ static inline bool surely_nonnegative(Arith *a, const Expr *x) {
 }
 bool surely_less(Arith *a, const Expr *x, const Expr *y);
 int sure_sign(Arith *a, const Expr *x); // 1 for x > 0, -1 for x < 0, otherwise 0
-// Comparisons that tie an atom to its operands, given the sign of its divisor if it has one.
+// Comparisons that tie an atom to its operands, given the sign of its divisor: 0 if unknown or absent.
 typedef struct {
     int count;
     const Expr *at[3];

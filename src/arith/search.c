@@ -8,10 +8,14 @@
 #include "arith/reason.h"
 
 enum { MAX_PATH = 16, MAX_GOAL_TERMS = 48 };
+// Most proofs take fewer steps than this, and are found sooner than samples are.
+enum { STEPS_WITHOUT_SAMPLES = 4 };
 
 typedef struct {
     Arith *arith;
-    int steps;
+    int steps, steps_taken;
+    int max_length; // of a path
+    bool cut_short; // some path was too long
     const Expr
         *denial; // of the first goal, as a fact: a proof may use it, as any proof by contradiction does
 } Search;
@@ -34,15 +38,12 @@ Relations defining_relations(Arith *a, const Atom *atom, int divisor_sign) {
     const Expr *self = atom_alone(atom), *x = atom->args[0], *y = atom->args[1];
     if (atom->kind == ATOM_MIN) return (Relations){2, {expr_le(a, self, x), expr_le(a, self, y)}};
     if (atom->kind == ATOM_MAX) return (Relations){2, {expr_le(a, x, self), expr_le(a, y, self)}};
-    if (!atom_is_division(atom)) return (Relations){0};
-    Relations relations = {0};
+    if (!divisor_sign) return (Relations){0};
     const Expr *rest = expr_add_product(a, x, y, atom->kind == ATOM_DIV ? self : expr_div(a, x, y), -1);
-    if (divisor_sign) {
-        const Expr *remainder = expr_scale(a, atom->kind == ATOM_DIV ? rest : self, divisor_sign);
-        relations.at[relations.count++] = expr_le(a, expr_int(a, 0), remainder);
-        relations.at[relations.count++] = expr_lt(a, remainder, expr_scale(a, y, divisor_sign));
-    }
-    if (atom->kind == ATOM_MOD && divisor_sign) relations.at[relations.count++] = expr_eq(a, self, rest);
+    const Expr *remainder = expr_scale(a, atom->kind == ATOM_DIV ? rest : self, divisor_sign);
+    Relations relations = {
+        2, {expr_le(a, expr_int(a, 0), remainder), expr_lt(a, remainder, expr_scale(a, y, divisor_sign))}};
+    if (atom->kind == ATOM_MOD) relations.at[relations.count++] = expr_eq(a, self, rest);
     return relations;
 }
 
@@ -94,7 +95,7 @@ static const Expr *cancel(Search *s, const Elimination *e, const Expr *fact, boo
 
 static bool follows_using(Search *s, const Elimination *e, const Expr *fact, bool is_equation) {
     Interner *in = s->arith->interner;
-    if (s->steps < 0 || in->overflowed || !expr_has_factor(fact, e->atom)) return false;
+    if (s->steps_taken > s->steps || in->overflowed || !expr_has_factor(fact, e->atom)) return false;
     Path path = {e->path, fact, e->path->length + 1};
     const Expr *rest = cancel(s, e, fact, is_equation, &path);
     bool found = rest && follows(s, rest, &path) && !in->overflowed;
@@ -111,7 +112,7 @@ static bool follows_using_once(Search *s, const Elimination *e, const Atom *fact
 static bool follows_from_facts(Search *s, const Elimination *e, bool led_by_atom) {
     Arith *a = s->arith;
     Related related = related_to(atom_alone(e->atom));
-    for (int k = 0; k < related.count && s->steps >= 0; k++) {
+    for (int k = 0; k < related.count && s->steps_taken <= s->steps; k++) {
         const Atom *fact = related_fact(a, &related, k);
         if (!expr_has_factor(fact->args[0], e->atom) || known_of(fact)->retired || bounds_one_atom(fact))
             continue;
@@ -136,11 +137,11 @@ static bool follows_from_range(Search *s, const Elimination *e) {
 static bool follows_from_definition(Search *s, const Elimination *e) {
     Arith *a = s->arith;
     if (e->atom->kind == ATOM_VARIABLE || known_of(e->atom)->explained) return false;
+    Path fresh = {.length = e->path->length +
+                            1}; // the divisor is another matter, for which any fact may serve again
     int divisor_sign = 0;
     for (int sign = 1; sign >= -1 && atom_is_division(e->atom) && !divisor_sign; sign -= 2)
-        if (follows(s, expr_affine(a, e->atom->args[1], sign, -1),
-                    &(Path){e->path, NULL, e->path->length + 2}))
-            divisor_sign = sign;
+        if (follows(s, expr_affine(a, e->atom->args[1], sign, -1), &fresh)) divisor_sign = sign;
     Relations relations = defining_relations(a, e->atom, divisor_sign);
     for (int k = 0; k < relations.count; k++)
         if (follows_using_once(s, e, expr_as_atom(relations.at[k]))) return true;
@@ -168,8 +169,13 @@ static bool follows(Search *s, const Expr *goal, const Path *path) {
     Arith *a = s->arith;
     Interval range = range_of(a, goal);
     if (range.low >= 0) return true;
-    if (range.high < 0 || path->length > MAX_PATH || goal->count > MAX_GOAL_TERMS) return false;
-    if (--s->steps < 0 || !spend_fuel(a, goal->count)) return false;
+    if (range.high < 0 || goal->count > MAX_GOAL_TERMS) return false;
+    if (path->length >= s->max_length) {
+        s->cut_short = true;
+        return false;
+    }
+    if (s->steps_taken >= STEPS_WITHOUT_SAMPLES && some_sample_is_below(a, goal, 0)) return false;
+    if (++s->steps_taken > s->steps || !spend_fuel(a, goal->count)) return false;
     Elimination e = {.goal = expr_tightened(a, goal), .path = path};
     e.atom = leading_atom(a, e.goal);
     e.slope = expr_cofactor(a, e.goal, e.atom);
@@ -186,9 +192,22 @@ static bool follows(Search *s, const Expr *goal, const Path *path) {
 }
 
 bool search_nonnegative(Arith *a, const Expr *x, int steps) {
-    Search search = {.arith = a, .steps = steps};
-    if (steps > QUICK_STEPS) search.denial = expr_affine(a, x, -1, -1);
-    return follows(&search, x, &(Path){0});
+    // One dive finds most proofs.
+    Search search = {.arith = a, .steps = QUICK_STEPS, .max_length = MAX_PATH};
+    if (follows(&search, x, &(Path){0})) return true;
+    if (steps <= QUICK_STEPS || range_of(a, x).high < 0 || some_sample_is_below(a, x, 0)) return false;
+    // Then short proofs come before long ones, so that a wrong turn cannot use up all the steps.
+    search = (Search){.arith = a,
+                      .steps = steps,
+                      .steps_taken = search.steps_taken,
+                      .cut_short = true,
+                      .denial = expr_affine(a, x, -1, -1)};
+    for (search.max_length = 2; search.cut_short && search.max_length <= MAX_PATH;
+         search.max_length += 1 + search.max_length / 3) {
+        search.cut_short = false;
+        if (follows(&search, x, &(Path){0})) return true;
+    }
+    return false;
 }
 
 static bool search_zero(Arith *a, const Expr *x, int steps) {

@@ -26,9 +26,19 @@ static const Expr *simplified_given(Arith *a, const Expr *condition, const Expr 
     return result;
 }
 
+static bool has_counterexample(Arith *a, const Expr *condition, const Expr *claim) {
+    int before = a->facts->samples.conditions.count;
+    samples_require(a, condition);
+    bool found = some_sample_is_below(a, claim, 1);
+    samples_restore(a, before);
+    return found;
+}
+
 static bool equal_given(Arith *a, const Expr *condition, const Expr *x, const Expr *y) {
     if (x->weight > MAX_SHARED_ARM_WEIGHT || y->weight > MAX_SHARED_ARM_WEIGHT) return false;
-    const Expr *equal = simplified_given(a, condition, expr_eq(a, x, y));
+    const Expr *equal = expr_eq(a, x, y);
+    if (has_counterexample(a, condition, equal)) return false;
+    equal = simplified_given(a, condition, equal);
     return !equal || expr_is(equal, 1);
 }
 
@@ -71,6 +81,12 @@ static const Expr *simplified_extremum(Arith *a, AtomKind kind, const Expr *x, c
     const Expr *operands[2] = {x, y};
     for (int k = 0; k < 2; k++)
         if (prevails(a, kind, operands[k], operands[!k])) return operands[k];
+    // The facts may bound the extremum itself: max(n, 0) == n if max(n, 0) > 0.
+    const Expr *result = expr_rebuild(a, kind, x, y, NULL);
+    const Atom *atom = expr_as_atom(result);
+    for (int k = 0; k < 2 && atom && known_of(atom)->explained; k++)
+        if (kind == ATOM_MIN ? surely_less(a, result, operands[k]) : surely_less(a, operands[k], result))
+            return operands[!k];
     // min(min(u, v) + c, y) == min(v + c, y) if y <= u + c.
     for (int k = 0; k < 2; k++) {
         int64_t c = operands[k]->constant;
@@ -79,7 +95,7 @@ static const Expr *simplified_extremum(Arith *a, AtomKind kind, const Expr *x, c
             if (prevails(a, kind, operands[!k], expr_offset(a, inner->args[j], c)))
                 return simplified_extremum(a, kind, expr_offset(a, inner->args[!j], c), operands[!k]);
     }
-    return with_known_values(a, expr_rebuild(a, kind, x, y, NULL));
+    return with_known_values(a, result);
 }
 
 const Expr *simplified_operand(Arith *a, const Atom *comparison) {
@@ -141,8 +157,21 @@ static const Expr *simplified_atom(Arith *a, const Atom *atom, void *context) {
     return result;
 }
 
+// A condition is needless as a factor of something that is 0 wherever it fails: i*(n != 1) == i for i < n.
+static const Expr *drop_needless_conditions(Arith *a, const Expr *x) {
+    each_term (term, x)
+        each_factor (factor, term) {
+            if (term->degree == 1 || !atom_is_condition(*factor) || !spend_fuel(a, 1)) continue;
+            const Expr *cofactor = expr_cofactor(a, x, *factor), *condition = atom_alone(*factor);
+            if (equal_given(a, expr_not(a, condition), cofactor, expr_int(a, 0)))
+                return drop_needless_conditions(
+                    a, expr_add_product(a, x, cofactor, expr_offset(a, condition, -1), -1));
+        }
+    return x;
+}
+
 const Expr *simplified(Arith *a, const Expr *x) {
     if (expr_is_constant(x)) return x;
     const Expr *result = expr_map_factors(a, x, simplified_atom, NULL);
-    return expr_as_atom(result) ? result : rejoin_divisions(a, result);
+    return expr_as_atom(result) ? result : rejoin_divisions(a, drop_needless_conditions(a, result));
 }

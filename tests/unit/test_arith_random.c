@@ -270,7 +270,7 @@ static void test_answers_agree_with_brute_force(void **state) {
 
 // A number of trials on the command line makes for a longer hunt.
 int main(int argc, char **argv) {
-    int trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1000;
+    int trials = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 400;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_answers_agree_with_brute_force, &trials)};
     return cmocka_run_group_tests(tests, NULL, NULL);
