@@ -157,10 +157,53 @@ CASES = {
         "scan_output_axes = [1, 0], scan_output_directions = [1, 0]",
     ),
 }
+PARTS = "p = SplitToSequence<axis = 1>(x, i2)  "
+JOIN = "  y = ConcatFromSequence<axis = 1>(q)  y2 = SequenceLength(q)"
+CASES |= {
+    "a list": "w = Transpose(x)  s = SequenceConstruct(x, two, w)  t = SequenceInsert(s, one, i1)  "
+    "u = SequenceErase(t, i0)  y = SequenceAt(u, i2)  y2 = SequenceLength(u)  y3 = SequenceAt(u, i0)",
+    "a list at a late position": "w = Transpose(x)  e = Exp(x)  s = SequenceConstruct(x, w, e)  "
+    "k = Min(n, i2)  y = SequenceAt(s, k)  t = SequenceErase(s, k)  y2 = SequenceAt(t, i1)  "
+    "u = SequenceInsert(s, w, k)  y3 = SequenceAt(u, i2)",
+    "parts of a free size": PARTS + "q = SequenceInsert(p, x, i0)" + JOIN + "  y3 = SequenceAt(q, flat)",
+    "rows, stacked again": "p = SplitToSequence<keepdims = 0>(x)  e = ReduceSum<keepdims = 0>(x, v0)  "
+    "q = SequenceInsert(p, e)  y = ConcatFromSequence<axis = -1, new_axis = 1>(q)",
+    "parts of late lengths": "s = Shape<end = 1>(x)  k = ConstantOfShape<value = int64[1] {1}>(s)  "
+    "l = Concat<axis = 0>(v0, k)  q = SplitToSequence(x, l)  y = ConcatFromSequence<axis = 0>(q)  "
+    "y2 = SequenceAt(q, flat)",
+    "a map": PARTS
+    + "r = SequenceMap<body = g (float[] e, float[] f) => (float[] u) "
+    + "{ t = Concat<axis = 1>(e, f)  u = Sin(t) }>(p, x)  q = SequenceInsert(r, x)"
+    + JOIN,
+    "sequences from branches": if_(
+        "q", "c", ("t = SequenceConstruct(x, x)", "t"), (PARTS + "e = SequenceInsert(p, x)", "e")
+    )
+    + JOIN,
+    "a sequence that a loop appends to": "s = SequenceEmpty()"
+    + loop("r, y3", "n, , s, x", "l, h", "u = Concat<axis = 1>(h, x)  m = SequenceInsert(l, u)", "go, m, u")
+    + "q = SequenceInsert(r, x)"
+    + JOIN,
+    "a sequence that a loop reads too": "s = SequenceConstruct(x)"
+    + loop("q", "n, , s", "l", "e = SequenceAt(l, i)  u = Cos(e)  m = SequenceInsert(l, u)", "go, m")
+    + JOIN,
+    "a sequence that a loop sometimes appends to": "s = SequenceEmpty()"
+    + loop(
+        "r",
+        "n, , s",
+        "l",
+        "k = Greater(i, i1)" + if_("m", "k", ("t = SequenceInsert(l, x)", "t"), ("e = Identity(l)", "e")),
+        "go, m",
+    )
+    + "q = SequenceInsert(r, x)"
+    + JOIN,
+    "an optional": if_("o", "c", ("t = Optional<type = float[2,2]>()", "t"), ("e = Optional(x)", "e"))
+    + "y = OptionalHasElement(o)"
+    + if_("y2", "y", ("t2 = OptionalGetElement(o)", "t2"), ("e2 = Neg(x)", "e2")),
+}
 
 
 def build(nodes, opset=18, inputs="float[a,b] x, bool c, int64 n"):
-    nodes = re.sub(r"(?<=[(,]) ?(?=[,)])(?!\) =>)", '""', nodes)
+    nodes = re.sub(r"(?<=\()(?=,)|(?<=, )(?=[,)])", '""', nodes)
     model = parse(opset, f"({inputs}) => () <{CONSTANTS}> {{ {nodes} }}")
     names = [name for node in model.graph.node for name in node.output if name.startswith("y")]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)

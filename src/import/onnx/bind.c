@@ -1,13 +1,15 @@
 // Matches a node's inputs and attributes with the signature of its op.
 #include <string.h>
 
-#include "import/onnx/importer.h"
+#include "import/onnx/containers.h"
 
 static void bind_input(Call *c, const Parameter *parameter, int position) {
     const char *name = position < c->node->inputs.count ? c->node->inputs.items[position] : "";
     require(c, *name || parameter->is_optional, "input %d, '%s', is missing", position, parameter->name);
     if (!*name) return;
     Value *value = scope_find(c->scope, name);
+    if (strcmp(parameter->name, "sequence") != 0 && strcmp(parameter->name, "anything") != 0)
+        require_tensor(c->g, parameter->name, value);
     push(c, &c->inputs, value);
     push(c, &c->arguments, (Argument){parameter->name, false, value});
 }
@@ -56,4 +58,17 @@ bool wants_output(const Call *c, int position) {
 
 void set_output(Call *c, int position, Value *value) {
     if (wants_output(c, position)) c->outputs[position] = value;
+}
+
+Value *set_outputs(Call *c, Values outputs) {
+    for (int k = 1; k < outputs.count; k++) set_output(c, k, outputs.items[k]);
+    return outputs.items[0];
+}
+
+const OnnxGraph *subgraph(Call *c, const char *name, int inputs, int extra) {
+    const OnnxGraph *graph = find_argument(c, name)->graph;
+    int outputs = c->node->outputs.count + extra;
+    require(c, graph && graph->inputs.count == inputs && graph->outputs.count == outputs,
+            "'%s' must be a graph with %d inputs and %d outputs", name, inputs, outputs);
+    return graph;
 }

@@ -34,7 +34,7 @@ typedef struct Operator {
 // The tables. Each ends with a row of zeros.
 extern const Operator ELEMENTWISE_OPERATORS[], SHAPE_OPERATORS[], REDUCTION_OPERATORS[], LAYER_OPERATORS[],
     WINDOW_OPERATORS[], INDEX_OPERATORS[], RESIZE_OPERATORS[], ATTENTION_OPERATORS[], CONTROL_OPERATORS[],
-    RECURRENT_OPERATORS[];
+    SCAN_OPERATORS[], CONTAINER_OPERATORS[], RECURRENT_OPERATORS[];
 
 // Graphs (onnx.c).
 
@@ -52,3 +52,7 @@ Value *import_tensor(Importer *importer, const OnnxTensor *tensor);
 Call bind_node(Scope *scope, const OnnxNode *node, const Operator *op);
 bool wants_output(const Call *c, int position);
 void set_output(Call *c, int position, Value *value); // ignored unless the node wants it
+// Sets all the outputs, and returns the first.
+Value *set_outputs(Call *c, Values outputs);
+// An attribute that must be a graph with so many inputs, and with `extra` outputs more than the node.
+const OnnxGraph *subgraph(Call *c, const char *name, int inputs, int extra);

@@ -25,6 +25,7 @@ typedef enum {
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
     ATTRIBUTE_STRINGS = 8,
+    ATTRIBUTE_TYPE = 13,
 } AttributeKind;
 
 // At most one of the last three is set. Numbers and lists of them are tensors too, and a list of strings

@@ -4,13 +4,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "import/onnx/importer.h"
+#include "import/onnx/containers.h"
 
 enum { NEWEST_OPSET = 29 };
 
-static const Operator *const TABLES[] = {
-    ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,  REDUCTION_OPERATORS, LAYER_OPERATORS,   WINDOW_OPERATORS,
-    INDEX_OPERATORS,       RESIZE_OPERATORS, ATTENTION_OPERATORS, CONTROL_OPERATORS, RECURRENT_OPERATORS};
+static const Operator *const TABLES[] = {ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS,
+                                         LAYER_OPERATORS,       WINDOW_OPERATORS,    INDEX_OPERATORS,
+                                         RESIZE_OPERATORS,      ATTENTION_OPERATORS, CONTROL_OPERATORS,
+                                         SCAN_OPERATORS,        CONTAINER_OPERATORS, RECURRENT_OPERATORS};
 
 static const Operator *find_operator(const OnnxNode *node, int64_t opset) {
     const Operator *found = NULL;
@@ -169,5 +170,10 @@ void import_onnx(Graph *g, Bytes model, const char *directory, const char *const
     Scope scope = scope_new(&importer, NULL, graph);
     import_inputs(g, &scope, graph);
     Values results = import_nodes(&scope, graph);
-    for (int k = 0; k < results.count; k++) graph_output(g, graph->outputs.items[k], results.items[k]);
+    for (int k = 0; k < results.count; k++) {
+        const char *name = graph->outputs.items[k];
+        require(g, !container_of(results.items[k]),
+                "output '%s': only tensors are supported, not sequences or optionals", name);
+        graph_output(g, name, results.items[k]);
+    }
 }

@@ -134,12 +134,24 @@ static OnnxTensor read_tensor(Reader *r, Bytes bytes) {
     return tensor;
 }
 
+// A type is two numbers: that of its elements, and whether it is a sequence.
+static void read_type(Reader *r, Bytes bytes, OnnxTensor *numbers) {
+    const wire_Type *type = DECODE(r, Type, bytes);
+    const wire_SequenceType *sequence = DECODE(r, SequenceType, joined(r, type->sequence));
+    const wire_Type *item = DECODE(r, Type, joined(r, sequence->item));
+    bool is_sequence = PIECES(type->sequence).count;
+    push(r, &numbers->numbers, DECODE(r, TensorType, joined(r, (is_sequence ? item : type)->tensor))->type);
+    push(r, &numbers->numbers, is_sequence);
+    push(r, &numbers->sizes, numbers->numbers.count);
+}
+
 // The numbers of an attribute, as a tensor; NULL if it holds something else.
 static const OnnxTensor *read_numbers(Reader *r, const wire_Attribute *wire, const char *name) {
     OnnxTensor tensor = {name, ONNX_INT64};
     switch (wire->kind) {
     case ATTRIBUTE_TENSOR: tensor = read_tensor(r, joined(r, wire->tensor)); break;
     case ATTRIBUTE_INT: push(r, &tensor.numbers, wire->integer); break;
+    case ATTRIBUTE_TYPE: read_type(r, joined(r, wire->type), &tensor); break;
     case ATTRIBUTE_INTS:
         read_integers(r, wire->integers, &tensor.numbers);
         push(r, &tensor.sizes, tensor.numbers.count);

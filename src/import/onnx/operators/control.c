@@ -1,187 +1,211 @@
-// Ops that route values, and ops that run subgraphs.
-#include "import/onnx/importer.h"
+// If and Loop. Only tensors leave a region, so a sequence or an optional leaves as the parts of its packed
+// form.
+#include <string.h>
+
+#include "import/onnx/containers.h"
 
 static Value *identity(Graph *g, Call *c) {
     (void)g;
-    return tensor(c, "x");
+    return tensor(c, "anything");
 }
 
-static Value *set_outputs(Call *c, Values outputs) {
-    for (int k = 1; k < outputs.count; k++) set_output(c, k, outputs.items[k]);
-    return outputs.items[0];
+enum { ELEMENTS, SIZES, PRESENT };
+
+// What is known of one result, whichever branch or iteration gives it.
+typedef struct {
+    Value *first;   // the first value that it was seen to have
+    Values parts;   // of that
+    uint32_t ranks; // of a container's items
+} Form;
+
+static void add_parts(Graph *g, Form *form, Value *x, Values *parts) {
+    const Container *container = container_of(x), *first = container_of(form->first ? form->first : x);
+    require(g, !container == !first && (!first || first->is_tensor == container->is_tensor),
+            "a result must be always a tensor, always a sequence, or always an optional");
+    Values own = {0};
+    if (container) {
+        Sequence packed = sequence_pack(g, container->sequence);
+        push(g, &own, packed.elements);
+        push(g, &own, packed.sizes);
+        push(g, &own, op_fold(g, op_full(g, (Shape){0}, scalar_condition(g, container->present))));
+        form->ranks |= packed.ranks;
+    } else {
+        push(g, &own, x);
+    }
+    if (!form->first) form->first = x, form->parts = own;
+    each (part, own) push(g, parts, *part);
 }
 
-// `extra` is how many outputs it has besides the node's.
-static const OnnxGraph *subgraph(Call *c, const char *name, int inputs, int extra) {
-    const OnnxGraph *graph = find_argument(c, name)->graph;
-    int outputs = c->node->outputs.count + extra;
-    require(c, graph && graph->inputs.count == inputs && graph->outputs.count == outputs,
-            "'%s' must be a graph with %d inputs and %d outputs", name, inputs, outputs);
-    return graph;
+// Takes the parts of one result from the front of a list.
+static Value *take_parts(Graph *g, const Form *form, Value *const **rest) {
+    Value *const *parts = *rest;
+    *rest += form->parts.count;
+    const Container *first = container_of(form->first);
+    if (!first) return parts[0];
+    Sequence packed = {first->sequence.type, form->ranks, .elements = parts[ELEMENTS], parts[SIZES]};
+    return stand_in(g, (Container){packed, truth_of(g, parts[PRESENT]), first->is_tensor});
 }
 
-static Values build_branch(Graph *g, bool side, void *context) {
-    (void)g;
-    Call *c = context;
+// If.
+
+typedef struct {
+    Call *c;
+    Form *forms;
+} Choice;
+
+static Values import_branch(Call *c, bool side) {
     return import_subgraph(c->scope, subgraph(c, side ? "then_branch" : "else_branch", 0, 0), (Values){0});
 }
 
+static Values build_branch(Graph *g, bool side, void *context) {
+    const Choice *choice = context;
+    Values outputs = import_branch(choice->c, side), parts = {0};
+    for (int k = 0; k < outputs.count; k++) add_parts(g, &choice->forms[k], outputs.items[k], &parts);
+    return parts;
+}
+
 static Value *branch(Graph *g, Call *c) {
-    return set_outputs(c, op_if(g, truth_of(g, tensor(c, "condition")), build_branch, c));
+    const Expr *condition = truth_of(g, tensor(c, "condition"));
+    if (expr_is_constant(condition)) return set_outputs(c, import_branch(c, condition->constant));
+    Choice choice = {c, allocate(g, Form, c->node->outputs.count)};
+    Value *const *parts = op_if(g, condition, build_branch, &choice).items;
+    Values outputs = {0};
+    for (int k = 0; k < c->node->outputs.count; k++)
+        push(g, &outputs, take_parts(g, &choice.forms[k], &parts));
+    return set_outputs(c, outputs);
 }
 
-// Loops.
+// Loop.
 
-// The first of a body's outputs are carried, and the rest are stacked.
-static void give_results(Graph *g, Iteration *iteration, const Values *outputs, int first) {
-    for (int k = first; k < outputs->count; k++)
-        if (k - first < iteration->carried.count)
-            push(g, &iteration->next, outputs->items[k]);
-        else
-            push(g, &iteration->pieces, op_unsqueeze(g, outputs->items[k], one_axis(0)));
+typedef struct {
+    Form form;
+    bool only_appended; // a sequence that the body never reads, so that it can grow in place
+    bool outgrown;      // the latest build of the body met items of a rank that it was not built for
+} Carried;
+
+typedef struct {
+    Call *c;
+    const OnnxGraph *body;
+    Vec(Carried) carried;
+} Repetition;
+
+static int count_name(const Names *names, const char *name) {
+    int count = 0;
+    each (other, *names) count += !strcmp(*other, name);
+    return count;
 }
 
-static Values inputs_from(const Call *c, int first, int count) {
-    return (Values){c->inputs.items + first, count};
+// The last node that reads a value, if any. Being an output counts among the `reads` too.
+static const OnnxNode *last_reader(const OnnxGraph *graph, const char *name, int *reads) {
+    const OnnxNode *reader = NULL;
+    *reads = count_name(&graph->outputs, name);
+    each (node, graph->schedule) {
+        int count = count_name(&(*node)->inputs, name);
+        each (attribute, (*node)->attributes)
+            if (attribute->graph) count += count_name(&attribute->graph->captured, name);
+        if (count) reader = *node;
+        *reads += count;
+    }
+    return reader;
+}
+
+// Whether all that the body does with a sequence is to append to it, and so make the output `last`.
+static bool only_appends(const OnnxGraph *body, const char *name, const char *last) {
+    for (int reads;;) {
+        const OnnxNode *node = last_reader(body, name, &reads);
+        if (reads != 1 || !node) return reads == 1 && !strcmp(name, last);
+        int inputs = node->inputs.count - count_name(&node->inputs, "");
+        if (*node->domain || inputs != 2 || strcmp(node->op, "SequenceInsert") != 0) return false;
+        name = node->outputs.items[0];
+    }
+}
+
+// A container that has not changed is still the list that it may have been.
+static Value *take_carried(Graph *g, const Form *form, Value *const **rest) {
+    if (memcmp(*rest, form->parts.items, (size_t)form->parts.count * sizeof(Value *)) != 0)
+        return take_parts(g, form, rest);
+    *rest += form->parts.count;
+    return form->first;
+}
+
+static Values body_inputs(Graph *g, const Repetition *r, const Iteration *iteration) {
+    Values inputs = {0};
+    // These two have one element, in whatever rank the body declares.
+    const Scalar *given[] = {scalar_index(g, iteration->index), scalar_of(g, TYPE_BOOL, 1)};
+    for (int k = 0; k < COUNT_OF(given); k++)
+        push(g, &inputs, op_full(g, shape_filled(g, r->body->inputs.items[k].sizes.count, 1), given[k]));
+    Value *const *parts = iteration->carried.items;
+    each (carried, r->carried) {
+        Container nothing = {{carried->form.first->type}, expr_int(g->arith, 1)};
+        push(g, &inputs,
+             carried->only_appended ? stand_in(g, nothing) : take_carried(g, &carried->form, &parts));
+    }
+    return inputs;
 }
 
 static void loop_body(Graph *g, Iteration *iteration, void *context) {
-    Call *c = context;
-    const OnnxGraph *body = subgraph(c, "body", 2 + iteration->carried.count, 1);
-    Values inputs = {0};
-    // The two have one element, in whatever rank the body declares.
-    Shape index_shape = shape_filled(g, body->inputs.items[0].sizes.count, 1);
-    push(g, &inputs, op_full(g, index_shape, scalar_index(g, iteration->index)));
-    Shape condition_shape = shape_filled(g, body->inputs.items[1].sizes.count, 1);
-    push(g, &inputs, op_full(g, condition_shape, scalar_of(g, TYPE_BOOL, 1)));
-    each (carried, iteration->carried) push(g, &inputs, *carried);
-    Values outputs = import_subgraph(c->scope, body, inputs);
-    give_results(g, iteration, &outputs, 1);
-    iteration->go_on = truth_of(g, outputs.items[0]);
+    Repetition *r = context;
+    Values outputs = import_subgraph(r->c->scope, r->body, body_inputs(g, r, iteration));
+    Value *const *y = outputs.items + 1;
+    each (carried, r->carried) {
+        uint32_t ranks = carried->form.ranks;
+        add_parts(g, &carried->form, *y++, carried->only_appended ? &iteration->pieces : &iteration->next);
+        iteration->pieces.count -= carried->only_appended; // it is always present
+        carried->outgrown = !carried->only_appended && ranks != carried->form.ranks;
+    }
+    for (; y < outputs.items + outputs.count; y++)
+        push(g, &iteration->pieces, op_unsqueeze(g, require_tensor(g, "a stacked output", *y), one_axis(0)));
+    iteration->go_on = truth_of(g, require_tensor(g, "the condition", outputs.items[0]));
+}
+
+static Values loop_outputs(Graph *g, const Repetition *r, Values results, int carried_parts) {
+    Value *const *parts = results.items, *const *pieces = parts + carried_parts;
+    Values outputs = {0};
+    each (carried, r->carried) {
+        require(g, !carried->outgrown,
+                "the tensors of a sequence that is carried and read must keep one rank");
+        if (!carried->only_appended) {
+            push(g, &outputs, take_carried(g, &carried->form, &parts));
+            continue;
+        }
+        Container joined = *container_of(carried->form.first);
+        Sequence added = {joined.sequence.type, carried->form.ranks, .elements = pieces[ELEMENTS],
+                          pieces[SIZES]};
+        joined.sequence = sequence_join(g, joined.sequence, added);
+        push(g, &outputs, stand_in(g, joined));
+        pieces += PRESENT;
+    }
+    while (pieces < results.items + results.count) push(g, &outputs, *pieces++);
+    return outputs;
 }
 
 static Value *loop(Graph *g, Call *c) {
     Value *condition = optional(c, "condition");
-    int given = !!optional(c, "count") + !!condition, carried = c->inputs.count - given;
-    require(g, c->node->outputs.count >= carried, "it carries %d values, so it needs as many outputs",
-            carried);
-    Loop loop = {.initial = inputs_from(c, given, carried), c->node->outputs.count > carried, loop_body, c};
+    int given = !!optional(c, "count") + !!condition, count = c->inputs.count - given;
+    require(g, c->node->outputs.count >= count, "it carries %d values, so it needs as many outputs", count);
+    Repetition r = {c, subgraph(c, "body", 2 + count, 1)};
+    Loop loop = {.has_pieces = c->node->outputs.count > count, loop_body, &r};
     if (optional(c, "count")) loop.count = one_size(c, "count");
     if (condition) loop.condition = truth_of(g, condition);
-    return set_outputs(c, op_loop(g, loop));
-}
-
-// Scan.
-
-typedef struct {
-    Call *c;
-    Values sequences; // each in the order in which it is scanned, along its first axis
-} Scan;
-
-// An attribute that has a number for each of `count` tensors, 0 by default.
-static Integers setting_of_each(Call *c, const char *name, int count) {
-    if (!find_argument(c, name)) return (Integers){allocate(c, int64_t, count), count};
-    Integers settings = constant_integers(c, name);
-    require(c, settings.count == count, "'%s' must have %d items, but has %d", name, count, settings.count);
-    return settings;
-}
-
-static void scan_body(Graph *g, Iteration *iteration, void *context) {
-    const Scan *scan = context;
-    Values inputs = {0};
-    each (carried, iteration->carried) push(g, &inputs, *carried);
-    each (sequence, scan->sequences) push(g, &inputs, op_slice_at(g, *sequence, 0, iteration->index));
-    Values outputs = import_subgraph(scan->c->scope, subgraph(scan->c, "body", inputs.count, 0), inputs);
-    give_results(g, iteration, &outputs, 0);
-}
-
-// The size of the first axis, which the tensors must share.
-static const Expr *common_length(Graph *g, Values tensors) {
-    each (x, tensors) {
-        require_rank(g, "a scanned input", *x, 1, MAX_RANK);
-        const Expr *length = (*x)->shape.at[0], *first = tensors.items[0]->shape.at[0];
-        ensure(g, expr_eq(g->arith, length, first),
-               "inputs of the lengths %E and %E cannot be scanned together", first, length);
+    for (int k = 0; k < count; k++) {
+        Value *x = c->inputs.items[given + k];
+        const char *input = r.body->inputs.items[2 + k].name, *output = r.body->outputs.items[1 + k];
+        const Container *container = container_of(x);
+        Carried carried = {.only_appended = container && !container->is_tensor &&
+                                            strcmp(input, output) != 0 &&
+                                            only_appends(r.body, input, output)};
+        add_parts(g, &carried.form, x, carried.only_appended ? &(Values){0} : &loop.initial);
+        loop.has_pieces |= carried.only_appended;
+        push(g, &r.carried, carried);
     }
-    return tensors.items[0]->shape.at[0];
-}
-
-// `inputs` are the states and then the sequences.
-static Values scan_tensors(Graph *g, Call *c, Values inputs, const char *directions_name) {
-    int64_t scanned = constant_integer(c, "num_scan_inputs");
-    require(g, scanned >= 1 && scanned <= inputs.count, "'num_scan_inputs' must be from 1 to %d",
-            inputs.count);
-    int states = inputs.count - (int)scanned, stacked = c->node->outputs.count - states;
-    require(g, stacked >= 0, "it has %d states, so it needs as many outputs", states);
-    Scan scan = {c};
-    Integers axes = setting_of_each(c, "scan_input_axes", (int)scanned);
-    Integers directions = setting_of_each(c, directions_name, (int)scanned);
-    for (int k = 0; k < scanned; k++) {
-        Value *x = inputs.items[states + k];
-        x = op_move_axis(g, x, checked_axis(g, axes.items[k], x->shape.rank), 0);
-        push(g, &scan.sequences, directions.items[k] ? op_flip(g, x, 0) : x);
-    }
-    Values results = op_loop(
-        g,
-        (Loop){
-            common_length(g, scan.sequences), NULL, {inputs.items, states}, stacked > 0, scan_body, &scan});
-    axes = setting_of_each(c, "scan_output_axes", stacked);
-    directions = setting_of_each(c, "scan_output_directions", stacked);
-    for (int k = 0; k < stacked; k++) {
-        Value *y = results.items[states + k];
-        y = directions.items[k] ? op_flip(g, y, 0) : y;
-        results.items[states + k] = op_move_axis(g, y, 0, checked_axis(g, axes.items[k], y->shape.rank));
-    }
-    return results;
-}
-
-static Value *scan(Graph *g, Call *c) {
-    return set_outputs(c, scan_tensors(g, c, c->inputs, "scan_input_directions"));
-}
-
-// At opset 8 each tensor has a batch axis, and each member of the batch may have a length of its own.
-static void scan_member(Graph *g, Iteration *iteration, void *context) {
-    Call *c = context;
-    Arith *a = g->arith;
-    Value *lengths = optional(c, "lengths");
-    Values inputs = {0};
-    for (int k = !!lengths; k < c->inputs.count; k++)
-        push(g, &inputs, op_slice_at(g, c->inputs.items[k], 0, iteration->index));
-    int64_t states = inputs.count - constant_integer(c, "num_scan_inputs");
-    const Expr *zero = expr_int(a, 0), *spare = zero;
-    if (lengths && states >= 0 && states < inputs.count) {
-        const Expr *most = common_length(g, (Values){inputs.items + states, inputs.count - (int)states});
-        const Expr *length =
-            graph_size(g, only_element(g, op_slice_at(g, lengths, 0, iteration->index)), NULL, NULL);
-        ensure(g, expr_in_range(a, length, expr_offset(a, most, 1)), "the length %E is not from 0 to %E",
-               length, most);
-        for (int k = (int)states; k < inputs.count; k++)
-            inputs.items[k] = op_narrow(g, inputs.items[k], 0, zero, length);
-        spare = expr_sub(a, most, length);
-    }
-    Values results = scan_tensors(g, c, inputs, "directions");
-    for (int k = 0; k < results.count; k++) {
-        Value *y = results.items[k];
-        Shape before = shape_filled(g, y->shape.rank, 0), after = before;
-        if (k >= states) after.at[0] = spare;
-        y = op_pad(g, y, before, after, scalar_of(g, y->type, 0));
-        push(g, &iteration->pieces, op_unsqueeze(g, y, one_axis(0)));
-    }
-}
-
-static Value *scan_batch(Graph *g, Call *c) {
-    Loop loop = {common_length(g, c->inputs), .has_pieces = true, scan_member, c};
-    return set_outputs(c, op_loop(g, loop));
+    return set_outputs(c, loop_outputs(g, &r, op_loop(g, loop), loop.initial.count));
 }
 
 // clang-format off
 const Operator CONTROL_OPERATORS[] = {
-    {"Identity", 1, "x",                                  identity},
+    {"Identity", 1, "anything",                           identity},
     {"If",       1, "condition; then_branch else_branch", branch},
-    {"Loop",     1, "count? condition? initial*; body", loop},
-    {"Scan",     8, "lengths? inputs...; body num_scan_inputs directions?", scan_batch},
-    {"Scan",     9, "inputs...; body num_scan_inputs scan_input_axes? scan_input_directions? scan_output_axes? "
-                    "scan_output_directions?", scan},
+    {"Loop",     1, "count? condition? anything*; body",  loop},
     {0},
 };
 // clang-format on
