@@ -23,7 +23,7 @@ def is_sampled(item, one_in):
 
 
 def select(config, items):
-    on_gpu, kept = config.getoption("gpu"), []
+    on_gpu, kept, dropped = config.getoption("gpu"), [], []
     for item in items:
         is_case = hasattr(item, "callspec") and item.callspec.params.get("target") == "cuda"
         if on_gpu:
@@ -34,8 +34,8 @@ def select(config, items):
             wanted = "gpu" not in item.fixturenames
             if is_case and not is_sampled(item, QUICK_ONE_IN):
                 item.add_marker(pytest.mark.full)
-        if wanted:
-            kept.append(item)
+        (kept if wanted else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
     items[:] = kept
 
 

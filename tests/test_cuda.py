@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import pliant
+from onnx_testing import assert_same, frozen
 from small_models import AFFINE, GATHER, parse
 
 DRIVER_HEADER = Path(__file__).parent.parent / "src" / "runtime" / "cuda" / "driver.h"
@@ -165,6 +166,21 @@ def test_scatters(cuda):
                 oracle(x, to, u)
             with pytest.raises(pliant.RunError, match=re.escape(str(on_cpu.value))):
                 model(x, to, u)
+
+
+def test_a_small_convnet(cuda):
+    model = parse("""(float[n,3,h,w] x, float[8,3,3,3] a, float[8,1,3,3] b, float[5,8] c) => (float[n,5] y) {
+        first = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, a)  active = Relu(first)
+        pooled = MaxPool<kernel_shape = [2, 2], pads = [0, 0, 1, 1]>(active)
+        second = Conv<group = 8, pads = [1, 1, 1, 1]>(pooled, b)  both = Add(second, pooled)
+        mean = GlobalAveragePool(both)  flat = Flatten(mean)  y = Gemm<transB = 1>(flat, c) }""")
+    random = np.random.default_rng(0)
+    shapes = {"a": (8, 3, 3, 3), "b": (8, 1, 3, 3), "c": (5, 8)}
+    model = frozen(model, {name: random.standard_normal(shape, "f4") for name, shape in shapes.items()})
+    compiled, oracle = pliant.compile(model, target="cuda"), pliant.compile(model)
+    for n, h, w in (1, 1, 1), (3, 37, 50), (0, 9, 9):
+        x = random.standard_normal((n, 3, h, w), "f4")
+        assert_same(compiled(x), oracle(x))
 
 
 def test_torch_tensors_stay_on_the_device(gpu):

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +41,16 @@ def test_interpreted_graphs():
 @pytest.mark.parametrize("first", range(100, 400, 50))
 def test_many_compiled_graphs(first):
     assert_pass(range(first, first + 50))
+
+
+@pytest.mark.parametrize(
+    "seeds",
+    ["400..403", *(pytest.param(f"{n}..{n + 10}", marks=pytest.mark.full) for n in range(410, 490, 10))],
+)
+def test_graphs_for_cuda(cuda, seeds):
+    """In a new process, since the fuzzer forks, and this one may have used CUDA."""
+    arguments = [sys.executable, "-m", "fuzzer", seeds, "--option", "target=cuda", "--no-shrink"]
+    subprocess.run(arguments, cwd=Path(__file__).parent, check=True)
 
 
 def test_a_wrong_node_is_found_and_isolated():

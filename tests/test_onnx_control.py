@@ -225,9 +225,9 @@ def assert_agrees(compiled, oracle, feed):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_agrees_with_onnx_runtime(name):
+def test_agrees_with_onnx_runtime(name, target):
     model = build(CASES[name])
-    compiled, oracle = pliant.compile(model), session_of(model)
+    compiled, oracle = pliant.compile(model, target=target), session_of(model)
     shapes = [(3, 5), (1, 1), (17, 2), (2, 70)]
     # ONNX Runtime's Scan and its MatMul refuse empty tensors.
     if not re.search("Scan|MatMul", CASES[name]):
@@ -266,20 +266,22 @@ def test_a_batch_of_scans_with_lengths():
     )
 
 
-def test_many_rows_of_unknown_number():
-    model = pliant.compile(build(loop("y", ", c", "", "more = Less(i, n)  r = Mul(i, i)", "more, r")))
+def test_many_rows_of_unknown_number(target):
+    model = pliant.compile(
+        build(loop("y", ", c", "", "more = Less(i, n)  r = Mul(i, i)", "more, r")), target=target
+    )
     assert_same(model.run(feed_of((1, 1), n=200_000))[0], np.arange(200_001) ** 2)
 
 
 @pytest.mark.parametrize("region", ["then", "else", "loop"])
-def test_a_check_that_must_fail_fails_only_when_it_is_reached(region):
+def test_a_check_that_must_fail_fails_only_when_it_is_reached(region, target):
     bad, good = ("t = Concat<axis = 0>(x, x)  u = Add(t, x)", "u"), ("e = Neg(x)", "e")
     nodes = {
         "then": if_("y", "c", bad, good),
         "else": "k = Not(c)" + if_("y", "k", good, bad),
         "loop": "e = Neg(x)" + loop("y", "n, c, e", "h", bad[0], "go, u"),
     }
-    model = pliant.compile(build(nodes[region], inputs="float[3,b] x, bool c, int64 n"))
+    model = pliant.compile(build(nodes[region], inputs="float[3,b] x, bool c, int64 n"), target=target)
     with pytest.raises(pliant.Error, match="Add"):
         model.run(feed_of((3, 2), True, 1))
     feed = feed_of((3, 2), False, 1)

@@ -86,9 +86,9 @@ def feed_for(model, steps, batch):
 
 
 @pytest.mark.parametrize(("op", "given", "attributes"), CASES)
-def test_agrees_with_onnx_runtime(op, given, attributes):
+def test_agrees_with_onnx_runtime(op, given, attributes, target):
     model = build(op, given, attributes)
-    compiled, oracle = pliant.compile(model), session_of(model)
+    compiled, oracle = pliant.compile(model, target=target), session_of(model)
     for steps, batch in [(1, 1), (7, 1), (1, 3), (6, 17)]:
         feed = feed_for(model, steps, batch)
         for actual, expected in zip(compiled.run(feed), oracle.run(None, feed), strict=True):

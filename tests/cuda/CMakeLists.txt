@@ -15,7 +15,7 @@ target_compile_definitions(stand_in_nvrtc PRIVATE STAND_IN_SOURCES="${CMAKE_CURR
 set_source_files_properties(nvrtc.c PROPERTIES OBJECT_DEPENDS
   "${CMAKE_CURRENT_SOURCE_DIR}/language.hpp;${CMAKE_CURRENT_SOURCE_DIR}/machine.h")
 
-foreach(name test_device)
+foreach(name test_device test_stand_in)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} pliant_compiler cmocka)
   add_dependencies(${name} stand_in_cuda stand_in_nvrtc)
