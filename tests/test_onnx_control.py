@@ -270,7 +270,8 @@ def test_many_rows_of_unknown_number(target):
     model = pliant.compile(
         build(loop("y", ", c", "", "more = Less(i, n)  r = Mul(i, i)", "more, r")), target=target
     )
-    assert_same(model.run(feed_of((1, 1), n=200_000))[0], np.arange(200_001) ** 2)
+    n = 200_000 if target == "cpu" else 3000  # a device is waited for in each iteration
+    assert_same(model.run(feed_of((1, 1), n=n))[0], np.arange(n + 1) ** 2)
 
 
 @pytest.mark.parametrize("region", ["then", "else", "loop"])
