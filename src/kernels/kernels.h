@@ -12,7 +12,8 @@ enum {
 
 // sums[m * sums_stride + n] = the sum over run and k of
 //     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * width + n],
-// for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0.
+// for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0,
+// unless it has more than 2^15 terms.
 // `width` is a multiple of WIDEST_LANES, at most PANEL_WIDTH. `panel` and `sums` are aligned to 64 bytes.
 // `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,

@@ -9,7 +9,10 @@ enum {
     CACHE_LINE = 64,
     L1_BLOCK_BYTES = 24 << 10,
     L2_BLOCK_BYTES = 128 << 10,
-    MANY_ROWS = 16, // enough that arithmetic takes longer than fetching the panel from memory
+    MANY_ROWS = 16,          // enough that arithmetic takes longer than fetching the panel from memory
+    LONGEST_CHAIN = 1 << 15, // of multiply-adds; past any layer's depth, and short of where its errors matter
+    PART_TERMS = 1 << 11,
+    PART_ROWS = 8 * TILE_ROWS,
 };
 
 // Some whole runs, or a part of one.
@@ -122,9 +125,9 @@ static void multiply_block(Block *block, const i64 *rows, i64 row_count, const c
     block->pace = next ? divide_up(columns * block->weight_bytes, tiles) : 0;
     for (i64 tile = 0; tile < tiles; tile++) {
         i64 height = least_height + (tile < taller_tiles);
-        Tile *multiply = TILES[height - 1][columns / LANES - 1][block->weight_bytes == sizeof(bf16)];
+        Tile *multiply_one = TILES[height - 1][columns / LANES - 1][block->weight_bytes == sizeof(bf16)];
         for (i64 column = 0; column < block->width; column += columns)
-            multiply(block, rows, panel + column * block->weight_bytes, sums + column);
+            multiply_one(block, rows, panel + column * block->weight_bytes, sums + column);
         rows += height;
         sums += height * block->sums_stride;
     }
@@ -147,8 +150,6 @@ INLINE void multiply_blocks(const f32 *left, const i64 *rows, i64 row_count, con
                             i64 run_count, i64 run_length, const char *panel, i64 width, const char *upcoming,
                             f32 *sums, i64 sums_stride, i64 weight_bytes) {
     if (row_count == 0 || width == 0) return;
-    const i64 only_run = 0;
-    if (!run_offsets) run_offsets = &only_run;
     Block block = {.left = left, .width = width, .sums_stride = sums_stride, .weight_bytes = weight_bytes};
     if (run_count == 0 || run_length == 0) {
         multiply_block(&block, rows, row_count, panel, 0, sums); // a block of no runs stores zeros
@@ -170,14 +171,48 @@ INLINE void multiply_blocks(const f32 *left, const i64 *rows, i64 row_count, con
     }
 }
 
+// One chain would lose the small terms of a very long sum. So each part has its own, and those are added in
+// f64.
+static void multiply_parts(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
+                           i64 run_count, i64 run_length, const char *panel, i64 width, f32 *sums,
+                           i64 sums_stride, i64 weight_bytes) {
+    f64 totals[PART_ROWS][PANEL_WIDTH];
+    i64 runs = index_max(PART_TERMS / run_length, 1);
+    for (i64 run = 0; run < run_count; run += runs)
+        for (i64 start = 0; start < run_length; start += PART_TERMS) {
+            multiply_blocks(left + start, rows, row_count, run_offsets + run,
+                            index_min(runs, run_count - run), index_min(PART_TERMS, run_length - start),
+                            panel + (run * run_length + start) * width * weight_bytes, width, 0, sums,
+                            sums_stride, weight_bytes);
+            for (i64 m = 0; m < row_count; m++)
+                for (i64 n = 0; n < width; n++)
+                    totals[m][n] = (run || start ? totals[m][n] : 0) + sums[m * sums_stride + n];
+        }
+    for (i64 m = 0; m < row_count; m++)
+        for (i64 n = 0; n < width; n++) sums[m * sums_stride + n] = (f32)totals[m][n];
+}
+
+INLINE void multiply(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+                     i64 run_length, const char *panel, i64 width, const char *upcoming, f32 *sums,
+                     i64 sums_stride, i64 weight_bytes) {
+    const i64 only_run = 0;
+    if (!run_offsets) run_offsets = &only_run;
+    if (run_count * run_length <= LONGEST_CHAIN)
+        return multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, panel, width,
+                               upcoming, sums, sums_stride, weight_bytes);
+    for (i64 row = 0; row < row_count; row += PART_ROWS)
+        multiply_parts(left, rows + row, index_min(PART_ROWS, row_count - row), run_offsets, run_count,
+                       run_length, panel, width, sums + row * sums_stride, sums_stride, weight_bytes);
+}
+
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
                     i64 sums_stride) {
-    multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
-                    (const char *)upcoming, sums, sums_stride, sizeof *panel);
+    multiply(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
+             (const char *)upcoming, sums, sums_stride, sizeof *panel);
 }
 
 PANEL_KERNEL(f32, bf16) {
-    multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
-                    (const char *)upcoming, sums, sums_stride, sizeof *panel);
+    multiply(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
+             (const char *)upcoming, sums, sums_stride, sizeof *panel);
 }

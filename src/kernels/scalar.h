@@ -297,3 +297,8 @@ DEFINE_NARROW_CASTS(f16)
 DEFINE_NARROW_CASTS(bf16)
 DEFINE_CASTS(f32, x, x, x, x)
 DEFINE_CASTS(f64, x, x, x, x)
+
+// The total of a long sum.
+typedef f64 wide_f32;
+INLINE void add_to_wide_f32(wide_f32 *total, f32 x) { *total += x; }
+INLINE f32 round_wide_f32(const wide_f32 *total) { return (f32)*total; }

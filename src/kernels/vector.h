@@ -35,6 +35,12 @@ typedef vf32 vf32_in_memory __attribute__((aligned(4), may_alias));
 INLINE vf32 splat_vf32(f32 x) { return x - (vf32){0}; } // adding 0 would lose the sign of -0
 INLINE vf32 load_vf32(const f32 *from) { return *(const vf32_in_memory *)from; }
 INLINE void store_vf32(f32 *to, vf32 v) { *(vf32_in_memory *)to = v; }
+
+// The total of a long sum. It is wider than a register, so it goes by address.
+typedef f64 wide_vf32 __attribute__((vector_size(8 * LANES)));
+INLINE void add_to_wide_vf32(wide_vf32 *total, vf32 x) { *total += __builtin_convertvector(x, wide_vf32); }
+INLINE vf32 round_wide_vf32(const wide_vf32 *total) { return __builtin_convertvector(*total, vf32); }
+
 INLINE vu32 to_bits_vf32(vf32 x) { return (vu32)x; }
 INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
 

@@ -6,6 +6,7 @@ static void (*const PASSES[])(Graph *g) = {
     fold_constants,        // before fusion, which would mix constant work into kernels
     recognize_attention,   // before fusion, while softmax has one form
     narrow_broadcasts,     // before fusion, which must see what is read repeatedly
+    widen_scans,           // before fusion, which takes in the casts
     fuse,                  // from here on, each value is a kernel or a stage of one
     recognize_activations, // after fusion, when each is one expression
     choose_layouts,        // after fusion, so that only what is stored is laid out

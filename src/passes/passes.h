@@ -8,6 +8,7 @@ void run_passes(Graph *g);
 void fold_constants(Graph *g);
 void recognize_attention(Graph *g);
 void narrow_broadcasts(Graph *g);
+void widen_scans(Graph *g);
 void fuse(Graph *g);
 void recognize_activations(Graph *g);
 void choose_layouts(Graph *g);

@@ -150,9 +150,9 @@ static void accumulate_range(Printer *p, const Scalar *x, const Accumulator *acc
     close_loop(p, facts);
 }
 
-// One running total would lose the small terms of a long sum, so each block has its own.
-static void accumulate_blocks(Printer *p, const Scalar *x, const Accumulator *accumulator,
-                              const char *total) {
+// One running total would lose the small terms of a long sum. So each block has its own, and those are added
+// up in f64.
+static void accumulate_blocks(Printer *p, const Scalar *x, const Accumulator *accumulator, const char *wide) {
     Arith *a = p->g->arith;
     const Expr *block = expr_variable(a, "$sum_block"), *extent = x->extents->at[x->extents->rank - 1];
     FactScope facts = open_loop(p, block, expr_int(a, 0), expr_ceil_div(a, extent, expr_int(a, LONG_SUM)));
@@ -160,25 +160,30 @@ static void accumulate_blocks(Printer *p, const Scalar *x, const Accumulator *ac
     const char *part = declare_total(p, accumulator, "part");
     accumulate_range(p, x, accumulator, from,
                      expr_simplify(a, expr_min(a, expr_offset(a, from, LONG_SUM), extent)), part);
-    line(p, "%s += %s;", total, part);
+    line(p, "add_to_wide_%s(&%s, %s);", accumulator->suffix, wide, part);
     close_loop(p, facts);
 }
 
 const char *print_accumulation(Printer *p, const Scalar *x, const Accumulator *accumulator) {
     Arith *a = p->g->arith;
     require(p, x->kind == SCALAR_REDUCE, "attend needs a score with one dot product of a query and a key");
-    const char *total = declare_total(p, accumulator, "total");
+    bool long_sum = x->function == FN_ADD && x->type == TYPE_F32 &&
+                    expr_bounds(a, shape_count(p->g, x->extents)).high > LONG_SUM;
+    const char *total = long_sum ? temporary(p, "wide") : declare_total(p, accumulator, "total");
+    if (long_sum) line(p, "wide_%s %s = {0};", accumulator->suffix, total);
     int last = x->extents->rank - 1;
     FactScope loops[MAX_RANK];
     for (int axis = 0; axis < last; axis++)
         loops[axis] = open_loop(p, bound_axes(p->g, x)[axis], expr_int(a, 0), x->extents->at[axis]);
-    if (x->function == FN_ADD && x->type == TYPE_F32 &&
-        expr_bounds(a, shape_count(p->g, x->extents)).high > LONG_SUM)
+    if (long_sum)
         accumulate_blocks(p, x, accumulator, total);
     else
         accumulate_range(p, x, accumulator, expr_int(a, 0), x->extents->at[last], total);
     for (int axis = last - 1; axis >= 0; axis--) close_loop(p, loops[axis]);
-    return total;
+    if (!long_sum) return total;
+    const char *rounded = temporary(p, "total");
+    line(p, "%s %s = round_wide_%s(&%s);", accumulator->type, rounded, accumulator->suffix, total);
+    return rounded;
 }
 
 static const char *print_term(Printer *p, const Scalar *x, void *context) {
