@@ -42,7 +42,13 @@ CASES = {
         [([ones((0, 3)), []], ones((0, 3))), ([ones((0, 3)), [0]], REFUSED)]),
     "softmax of nothing": (18, "(float[m,n] x) => (float[m,n] y) { y = Softmax(x) }",
         [([ones((3, 0))], ones((3, 0))), ([ones((0, 3))], ones((0, 3))), ([ones((1, 4))], full((1, 4), 0.25))]),
+    "nothing, reshaped at run time": (18, """(float[m,0,n] x, int64[3] to) => (float[?,?,?] y) {
+        y = Reshape<allowzero = 1>(x, to) }""", [([ones((3, 0, 2)), [8, 0, 2]], ones((8, 0, 2)))]),
     # Symbolic sizes
+    "a scatter into an axis of one": (18, """(float[n,1] x, int64[n,k] i, float[n,k] u) => (float[n,1] y) {
+        y = ScatterElements<axis = 1, reduction = "add">(x, i, u) }""", [([[[1], [2]], [[0, -1], [0, 0]], [[3, 4], [5, 6]]], [[8], [13]])]),
+    "joined masks in a vector loop": (18, """(bool[m] a, bool[n] b) => (float[?] y) {
+        both = Concat<axis = 0>(a, b)  y = Cast<to = 1>(both) }""", [([[1, 0, 1], [0] * 17 + [1]], [1, 0, 1] + [0] * 17 + [1])]),
     "a free dimension that turns out to be one": (18, "(float[n,2] a, float[3,2] b) => (float[?,2] y) { y = Min(a, b) }",
         [([[[2, 5]], [[1, 9], [3, 4], [7, 7]]], [[1, 5], [2, 4], [2, 5]]),
          ([ones((2, 2)), ones((3, 2))], REFUSED), ([ones((3, 2)), zeros((3, 2))], zeros((3, 2)))]),

@@ -87,3 +87,8 @@ def test_statements_agree_with_numpy(compile_text):
         assert signs.tolist() == [(x <= 0).sum(), (x > 0).sum()]
     with pytest.raises(pliant.Error, match='"x" is NaN at 1, 100%s'):
         model.run({"x": np.array([0, np.nan], np.float32)})
+
+
+def test_an_extent_may_be_any_polynomial(compile_text):
+    model = compile_text("input x: f32[n]\ny[i < n * n * n] = x[i % n]\noutput y")
+    assert model(np.float32([1, 2])).tolist() == [1, 2] * 4

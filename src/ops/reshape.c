@@ -103,7 +103,7 @@ Value *op_reshape(Graph *g, Value *x, Shape target) {
     Shape to = resolve_target(g, &from, &target);
     ensure_same_count(g, &from, &to, &target);
     if (shape_same(&from, &to)) return x;
-    if (shape_static_count(&from) == 0 || shape_static_count(&to) == 0) return op_zeros(g, x->type, to);
+    if (expr_is(shape_count(g, &from), 0) || expr_is(shape_count(g, &to), 0)) return op_zeros(g, x->type, to);
 
     Shape from_sizes = without(from, unit_axes(&from)), to_sizes = without(to, unit_axes(&to));
     Shape position = without(axes_of(g, to.rank), unit_axes(&to));

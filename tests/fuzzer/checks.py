@@ -75,12 +75,12 @@ def hostile_feeds(case, seed):
     ]
     if not ops & MAY_MOVE_NAN and not any(tensor.tolerance for tensor in case.tensors()):
         feeds.append({name: planted(x, special) if is_float(x.dtype) else x for name, x in feed.items()})
-    return feeds
+    return [hostile for hostile in feeds if any(hostile[name] is not feed[name] for name in feed)]
 
 
 def check_graphs(case, setup, seed):
-    """The interpreter agrees with the oracles on the graph as imported, after the passes, and read back."""
-    for stage in ("imported", "optimized", "reparsed"):
+    """The interpreter agrees with the oracles on the graph as imported, and after the passes and printing."""
+    for stage in ("imported", "reparsed"):
         _, results = interpret(setup.interpreter, case.model(), stage, case.feeds())
         compare_runs(f"the {stage} graph", results, oracle_results(case), case, setup)
 
@@ -110,11 +110,12 @@ def build_and_run(source, feeds, setup, seed, **options):
 
 
 def check_compiled(case, setup, seed):
-    """The compiled model agrees with the interpreter. One in three is told the ranges of its dimensions."""
-    model, feeds = case.model(), case.feeds() + hostile_feeds(case, seed)
+    """The compiled model agrees with both. One in three is told the ranges of its dimensions."""
+    model, hostile = case.model(), hostile_feeds(case, seed)
     ranges = {name: (min(size), max(size)) for name, size in case.dimensions().items() if seed % 3 == 0}
-    what, results = build_and_run(model, feeds, setup, seed, dim=ranges)
-    compare_runs(what, results, interpret(setup.interpreter, model, "imported", feeds)[1], case, setup)
+    what, results = build_and_run(model, case.feeds() + hostile, setup, seed, dim=ranges)
+    expected = oracle_results(case) + interpret(setup.interpreter, model, "imported", hostile)[1]
+    compare_runs(what, results, expected, case, setup)
 
 
 def check_frozen(case, setup, seed):

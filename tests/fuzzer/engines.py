@@ -63,24 +63,23 @@ def read_array(path):
     return array.view(ml_dtypes.bfloat16) if array.dtype.kind == "V" else array
 
 
+def read_result(folder):
+    if (folder / "error").exists():
+        return (folder / "error").read_text()
+    return [read_array(folder / f"out{number}.npy") for number in range(len(list(folder.glob("out*"))))]
+
+
 def interpret(program, model, stage, feeds):
-    """Also returns the graph's text, if the stage is `reparsed`."""
+    """Feeds are in the model's order. Also returns the graph's text, if the stage is `reparsed`."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        (root / "model").write_bytes(model.SerializeToString())
+        (root / "model").write_bytes(model.encode() if isinstance(model, str) else model.SerializeToString())
         folders = [root / str(number) for number in range(len(feeds))]
         for folder, feed in zip(folders, feeds, strict=True):
             folder.mkdir()
-            for number, port in enumerate(model.graph.input):
-                np.save(folder / f"in{number}.npy", feed[port.name])
-        text = execute(program, root / "model", stage, *folders)
-        outputs = [f"out{number}.npy" for number in range(len(model.graph.output))]
-        return text, [
-            (folder / "error").read_text()
-            if (folder / "error").exists()
-            else [read_array(folder / output) for output in outputs]
-            for folder in folders
-        ]
+            for number, value in enumerate(feed.values()):
+                np.save(folder / f"in{number}.npy", value)
+        return execute(program, root / "model", stage, *folders), list(map(read_result, folders))
 
 
 def run_compiled(source, feeds, compiler, options):

@@ -48,8 +48,11 @@ static void run_folder(Job *job, void *argument) {
     interpret_graph(g, inputs, outputs);
     for (int k = 0; k < g->outputs.count; k++) {
         Array *x = &outputs[k];
+        int64_t strides[MAX_RANK];
+        for (int axis = x->rank - 1; axis >= 0; axis--)
+            strides[axis] = axis == x->rank - 1 ? 1 : strides[axis + 1] * x->sizes[axis + 1];
         npy_write(formatted(g, "%s/out%d.npy", run->folder, k),
-                  &(DLTensor){(void *)x->data, {kDLCPU}, x->rank, dtype_of(x->type), x->sizes});
+                  &(DLTensor){(void *)x->data, {kDLCPU}, x->rank, dtype_of(x->type), x->sizes, strides});
     }
 }
 
