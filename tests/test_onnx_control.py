@@ -115,6 +115,24 @@ CASES = {
     "a row for each index": ROWS + loop("y", "rows, ", "", "r = Gather(x, i)", "go, r"),
     "what one iteration reads, the next reads too": "o = Exp(x)  w = Transpose(o)"
     + loop("y", "n, , x", "h", "m = MatMul(w, h)  s = Softmax(m)  t = MatMul(h, s)  u = Softmax(t)", "go, u"),
+    "work that never changes": loop(
+        "y, y2",
+        "n, , x",
+        "h",
+        "e = Softmax(h)  r = Sin(e)  w = Transpose(x)  m = MatMul(w, x)  s = Softmax(m)  u = MatMul(e, s)",
+        "go, u, r",
+    ),
+    "scatters into what is carried and what is not": ROWS
+    + "o = Exp(x)  k = Unsqueeze(rows, v0)"
+    + loop(
+        "y, y2, y3, y4",
+        "rows, , x, x",
+        "h, q",
+        "at = Unsqueeze(i, v0)  row = Gather(o, i)  new = Neg(row)  t = ScatterND(h, at, new)  "
+        'u = ScatterND<reduction = "add">(t, v0, row)  v = ScatterND(q, at, row)  old = Sin(q)  '
+        "w = ScatterND(o, at, new)  r = Cos(w)",
+        "go, u, v, old, r",
+    ),
     "a branch in a loop": loop(
         "y, y2",
         "n, , x",
@@ -241,6 +259,16 @@ def test_the_printed_graph_parses_back(name, tmp_path, command):
     onnx.save(build(CASES[name]), tmp_path / "model.onnx")
     (tmp_path / "model.txt").write_text(command("compile", tmp_path / "model.onnx", "--emit", "graph").stdout)
     assert "kernel" in command("compile", tmp_path / "model.txt", "--emit", "loops").stdout
+
+
+def test_results_are_not_copied_and_work_is_not_repeated(tmp_path, command):
+    def loops_of(name):
+        onnx.save(build(CASES[name]), tmp_path / "model.onnx")
+        return command("compile", tmp_path / "model.onnx", "--emit", "loops").stdout
+
+    assert "slot" not in loops_of("branches of one shape").split("\nif ")[1]
+    assert "copy" not in loops_of("a counted loop").split("\nloop ")[1].split("repeat")[0]
+    assert "is 0:\nkernel matmul" in loops_of("work that never changes")
 
 
 @pytest.mark.parametrize("rows", ["a", "0"])

@@ -265,6 +265,7 @@ void graph_verify(Graph *g) {
     each (dimension, g->dimensions) push(v, &v->variables, dimension->variable);
     Values order = graph_order(g);
     Graph before = *g;
+    g->values = g->sizes_read = (Map){0};
     graph_forget_effects(g);
     each (value, order) {
         if ((*value)->op == OP_CELL) continue;

@@ -35,11 +35,37 @@ static void keep_for_loop(Plan *plan, int began) {
             (*storage)->last_step = plan->steps.count;
 }
 
+// A branch's result can be computed straight into an output of the model, if the cell turns out to be one.
+static void note_given(Plan *plan, const Value *bound, const Value *cell, Value *x) {
+    Storage *storage = map_get(&plan->storage, cell);
+    bool others_can = bound->op == OP_ELSE || storage->given.count;
+    if (others_can && can_be_output(plan, x))
+        push(plan, &storage->given, x);
+    else
+        storage->given.count = 0;
+}
+
+// Scatters that start from a carried tensor, and end up in its place, update it where it is.
+static void update_in_place(Plan *plan, const Value *cell, const Value *x) {
+    Storage *last = map_get(&plan->storage, x), *first = last;
+    while (first && first->tensor != cell) first = spent_original(plan, first);
+    for (Storage *copy = last; first && copy != first; copy = copy->continues) {
+        copy->continues = spent_original(plan, copy);
+        plan->steps.items[copy->first_step].kernel->root = NULL;
+    }
+}
+
 void plan_bound(Plan *plan, Value *bound) {
     const Values *cells = &bound->flow->cells;
     Step step = {.effect = bound};
     for (int k = 0; k < bound->passed.count; k++)
         push(plan, &step.passed, prepare_passing(plan, bound, cells->items[k], bound->passed.items[k]));
+    for (int k = 0; k < step.passed.count && ends_region(bound); k++) {
+        if (!bound->flow->counter)
+            note_given(plan, bound, cells->items[k], step.passed.items[k]);
+        else if (!cells->items[k]->grows)
+            update_in_place(plan, cells->items[k], step.passed.items[k]);
+    }
     each (passed, step.passed) keep_until_now(plan, *passed);
     each (cell, *cells) {
         if (!ends_region(bound)) add_storage(plan, *cell, IN_SLOT, 0);
@@ -47,7 +73,10 @@ void plan_bound(Plan *plan, Value *bound) {
     }
     if (ends_region(bound)) {
         int began = plan->open_regions.items[--plan->open_regions.count];
-        if (bound->flow->counter) keep_for_loop(plan, began);
+        if (bound->flow->counter) {
+            keep_for_loop(plan, began);
+            skip_repeated_work(plan, began);
+        }
         plan->derived = (Map){0};
     }
     if (bound->op != OP_END) push(plan, &plan->open_regions, plan->steps.count);

@@ -42,16 +42,21 @@ static bool is_plain_slot(const Storage *storage) {
     return storage->area == IN_SLOT && !storage->given_away && storage->tensor->op != OP_CELL;
 }
 
+Storage *spent_original(const Plan *plan, const Storage *copy) {
+    const Kernel *kernel = plan->steps.items[copy->first_step].kernel;
+    Storage *source = kernel && kernel->copied ? map_get(&plan->storage, kernel->copied) : NULL;
+    return source && source->area == IN_SLOT && source->last_step == copy->first_step ? source : NULL;
+}
+
 // Drops each copy of a temporary that nothing reads afterwards, which makes a scatter update it in place.
 static void elide_copies(Plan *plan) {
     for (int at = plan->temporaries.count - 1; at >= 0; at--) {
         Storage *copy = plan->temporaries.items[at];
-        Kernel *kernel = is_plain_slot(copy) ? plan->steps.items[copy->first_step].kernel : NULL;
-        Storage *source = kernel && kernel->copied ? map_get(&plan->storage, kernel->copied) : NULL;
-        if (!source || !is_plain_slot(source) || source->last_step != copy->first_step) continue;
+        Storage *source = is_plain_slot(copy) ? spent_original(plan, copy) : NULL;
+        if (!source || !is_plain_slot(source)) continue;
         copy->continues = source;
         source->last_step = copy->last_step;
-        kernel->root = NULL;
+        plan->steps.items[copy->first_step].kernel->root = NULL;
     }
 }
 
@@ -66,7 +71,9 @@ void plan_memory(Plan *plan) {
         if (storage->area != IN_SLOT || storage->continues) continue;
         for (; step < storage->first_step; step++)
             each (slot, freed_after[step]) push(plan, &free_slots, *slot);
-        storage->index = take_slot(plan, &free_slots, value_bytes(plan->g, storage->tensor));
+        // What a loop has already done with a slot, it does again in the next iteration.
+        storage->index = take_slot(plan, storage->lasting ? &(Slots){0} : &free_slots,
+                                   value_bytes(plan->g, storage->tensor));
         push(plan, &freed_after[storage->last_step], (int)storage->index);
     }
 }

@@ -105,19 +105,26 @@ static void add_group(Plan *plan, const Group *group) {
     }
 }
 
-// An output is computed in place if its memory is no other port's, and its shape is known that early.
-static void add_output(Plan *plan, int index, int last_effect) {
+bool can_be_output(const Plan *plan, const Value *tensor) {
+    const Storage *storage = map_get(&plan->storage, tensor);
+    if (storage->area != IN_SLOT) return false;
+    if (storage->tensor->op == OP_CELL) return storage->tensor == tensor && storage->given.count;
+    return storage->tensor == tensor || storage->first_step >= plan->steps_to_effect;
+}
+
+static void make_output(Plan *plan, Value *tensor, int index) {
+    Storage *storage = map_get(&plan->storage, tensor);
+    each (given, storage->given) make_output(plan, *given, index);
+    *storage = (Storage){IN_OUTPUT, index, tensor, storage->first_step};
+}
+
+static void add_output(Plan *plan, int index) {
     Graph *g = plan->g;
     Value *value = g->outputs.items[index].value;
     each (tie, g->ties)
         if (tie->output == index) return;
-    Storage *storage = storage_to_read(plan, value);
-    if (storage->area != IN_SLOT || storage->tensor->op == OP_CELL ||
-        (storage->tensor != value && storage->first_step <= last_effect)) {
-        storage = storage_of_copy(plan, value);
-        value = storage->tensor;
-    }
-    *storage = (Storage){IN_OUTPUT, index, value, storage->first_step};
+    storage_to_read(plan, value);
+    make_output(plan, can_be_output(plan, value) ? value : storage_of_copy(plan, value)->tensor, index);
 }
 
 Plan *plan_graph(Graph *g, Schedule *schedule) {
@@ -133,15 +140,14 @@ Plan *plan_graph(Graph *g, Schedule *schedule) {
         map_put(g->job, &plan->storage, g->outputs.items[tie->output].value, room);
     }
 
-    int last_effect = -1;
     each (group, groups) {
         graph_set_origin(g, group->stages.items[group->stages.count - 1]->origin);
         if (!group->on_demand) add_group(plan, group);
         if (plan->steps.count && plan->steps.items[plan->steps.count - 1].effect)
-            last_effect = plan->steps.count - 1;
+            plan->steps_to_effect = plan->steps.count;
     }
     graph_set_origin(g, NULL);
-    for (int index = 0; index < g->outputs.count; index++) add_output(plan, index, last_effect);
+    for (int index = 0; index < g->outputs.count; index++) add_output(plan, index);
     plan_memory(plan);
     return plan;
 }

@@ -11,7 +11,8 @@ enum { REPORT_RECORDS = 128 };
 typedef struct {
     Kernel *kernel;
     Value *effect, *report;
-    Values passed; // by a bound: tensors that are the cells' to keep
+    Values passed;    // by a bound: tensors that are the cells' to keep
+    const Expr *once; // the counter of a loop in whose first iteration alone the kernel runs
 } Step;
 
 typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT, IN_CELL } Area;
@@ -24,6 +25,8 @@ typedef struct Storage {
     const Value *cell;         // IN_CELL: the growing cell at whose end it is computed
     bool given_away;           // a cell takes its slot, and leaves it its own
     struct Storage *continues; // it starts as a copy of this, which is done with, and so it takes that over
+    bool lasting;              // it is computed in a loop's first iteration, for all of them
+    Values given;              // to the cell of an `if`, by its branches, if each could as well be an output
 } Storage;
 
 typedef struct Plan Plan;
@@ -39,6 +42,7 @@ struct Plan {
     Map derived; // what schedules have worked out from a tensor, and can use again
     Vec(Storage *) weights, temporaries;
     Vec(int) open_regions; // the step at which each began
+    int steps_to_effect;   // up to and with the latest one that takes an effect
     int64_t weight_bytes;
     Exprs slot_bytes; // the most that each slot of the workspace holds
 };
@@ -48,6 +52,9 @@ Plan *plan_graph(Graph *g, Schedule *schedule);
 void plan_add(Plan *plan, Kernel *kernel);
 // Adds the step for a bound of a region, after steps for any copies that it needs.
 void plan_bound(Plan *plan, Value *bound);
+// Of the loop that began at a step and is about to end, runs only once the kernels whose results never
+// change.
+void skip_repeated_work(Plan *plan, int began);
 // Places the weights, and shares slots among temporaries that are never needed together.
 void plan_memory(Plan *plan);
 
@@ -56,6 +63,10 @@ Storage *add_storage(Plan *plan, Value *tensor, Area area, int64_t index);
 // now.
 Storage *storage_to_read(Plan *plan, Value *tensor);
 Storage *storage_of_copy(Plan *plan, Value *tensor);
+// Whether a tensor's memory is no other port's, and its shape is known when that is allocated.
+bool can_be_output(const Plan *plan, const Value *tensor);
+// The storage that the step which starts this one only copies, and that nothing reads afterwards; or NULL.
+Storage *spent_original(const Plan *plan, const Storage *copy);
 
 const Expr *value_bytes(Graph *g, const Value *tensor);
 // Assumes what an effect establishes. A walk over the steps starts from graph_forget_effects.

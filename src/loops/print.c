@@ -86,7 +86,7 @@ static void print_bound(Plan *plan, const Step *step, Text *out) {
     const Value *bound = step->effect;
     for (int k = 0; k < step->passed.count; k++) {
         const Value *cell = bound->flow->cells.items[k];
-        if (!cell->grows)
+        if (!cell->grows && index_of(plan, cell) != index_of(plan, step->passed.items[k]))
             text_printf(out, "slot %lld trades with slot %lld\n", (long long)index_of(plan, cell),
                         (long long)index_of(plan, step->passed.items[k]));
     }
@@ -100,6 +100,7 @@ static void print_bound(Plan *plan, const Step *step, Text *out) {
 void plan_print(Plan *plan, Text *out) {
     Graph *g = plan->g;
     each (step, plan->steps) {
+        if (step->once) text_printf(out, "once, when %s is 0:\n", expr_string(g->arith, step->once));
         if (step->kernel) print_kernel(plan, step->kernel, out);
         if (step->effect && is_bound(step->effect)) {
             print_bound(plan, step, out);

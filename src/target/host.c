@@ -136,7 +136,9 @@ const char *print_entry(Host *host) {
         graph_set_origin(g, step->kernel ? step->kernel->origin : NULL);
         for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
             print_allocation(host, step, *pending);
+        if (step->once) line(p, "if (%s == 0) {", print_expr(p, step->once));
         if (step->kernel && step->kernel->root) host->print_launch(host, step->kernel);
+        if (step->once) line(p, "}");
         if (step->effect) print_effect(host, step);
         assume_step(g, step);
     }
