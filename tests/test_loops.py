@@ -73,7 +73,8 @@ def test_views_that_cancel_leave_no_division(name):
 
 
 def test_a_slice_of_padding_loses_its_guard():
-    graph = """(float[n] x) => (float[?] y) <int64[2] pads = {2, 3}, int64[1] from = {2}, int64[1] to = {-3}> {
+    graph = """(float[n] x) => (float[?] y)
+        <int64[2] pads = {2, 3}, int64[1] from = {2}, int64[1] to = {-3}> {
         p = Pad(x, pads)  s = Slice(p, from, to)  y = Tanh(s) }"""
     assert innermost(pliant.compile(parse(18, graph), emit="loops")).strip() == "out0[i0] = tanh(in0[i0])"
 
