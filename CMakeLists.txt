@@ -42,7 +42,8 @@ file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   src/base/*.c src/arith/*.c src/ir/*.c src/ops/*.c src/import/*.c src/passes/*.c src/loops/*.c
   src/target/*.c src/driver/*.c)
 add_library(pliant_compiler STATIC ${compiler_sources})
-target_link_libraries(pliant_compiler PUBLIC pliant_runtime_parts)
+set(import_libraries minizip jansson z)
+target_link_libraries(pliant_compiler PUBLIC pliant_runtime_parts ${import_libraries})
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(pliant_command ${command_sources})

@@ -27,6 +27,7 @@ function(add_public_library name)
 endfunction()
 
 add_public_library(pliant_runtime $<TARGET_FILE:pliant_runtime_parts>)
+list(PREPEND system_libraries ${import_libraries})
 add_public_library(pliant $<TARGET_FILE:pliant_compiler> $<TARGET_FILE:pliant_runtime_parts> ${NANOPB})
 
 install(TARGETS pliant_command)

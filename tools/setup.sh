@@ -6,6 +6,7 @@ set -eu
 venv=$1
 group=$2
 packages="gcc libc6-dev cmake ninja-build libxxhash-dev nanopb libnanopb-dev protobuf-compiler python3-dev python3-venv"
+packages="$packages libjansson-dev libminizip-dev zlib1g-dev"
 [ "$group" = demo ] || packages="$packages g++ clang libcmocka-dev pkg-config"
 
 is_installed() { dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'; }

@@ -35,6 +35,9 @@ pliant_result *pliant_compile_file(const char *path, const pliant_compile_option
 // The same for a model in memory, which is only read during the call. It cannot refer to other files.
 pliant_result *pliant_compile_memory(const void *model, size_t size, const pliant_compile_options *options);
 
+// The text "yes" or "no": whether a .pt2 file may hold an op, named like "torch.ops.aten.add.Tensor".
+pliant_result *pliant_supports_torch_op(const char *target);
+
 // The text "proved", "refuted" or "unknown". `facts` ends with a null, and may be null.
 pliant_result *pliant_prove(const char *claim, const char *const *facts);
 // The text of the simplest expression found that equals `expression` wherever the facts hold.

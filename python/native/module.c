@@ -99,6 +99,12 @@ static PyObject *compile(PyObject *module, PyObject *arguments) {
     return wrap_result(module, result);
 }
 
+static PyObject *supports_torch_op(PyObject *module, PyObject *arguments) {
+    const char *target;
+    return PyArg_ParseTuple(arguments, "s", &target) ? wrap_result(module, pliant_supports_torch_op(target))
+                                                     : NULL;
+}
+
 typedef pliant_result *Question(const char *text, const char *const *facts);
 
 static PyObject *ask(PyObject *module, PyObject *arguments, Question *question) {
@@ -133,6 +139,7 @@ static int fill_module(PyObject *module) {
 
 static PyMethodDef FUNCTIONS[] = {
     {"compile", compile, METH_VARARGS},
+    {"supports_torch_op", supports_torch_op, METH_VARARGS},
     {"prove", prove, METH_VARARGS},
     {"simplify", simplify, METH_VARARGS},
     {0},

@@ -1,6 +1,7 @@
 """Compiling models, and asking the prover."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Literal, Protocol, TypeAlias, Unpack, overload
 
@@ -15,7 +16,13 @@ class Message(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message
+class Program(Protocol):
+    """A torch.export.ExportedProgram, without needing PyTorch."""
+
+    def run_decompositions(self) -> "Program": ...
+
+
+Source: TypeAlias = FilePath | bytes | bytearray | memoryview | Message | Program
 Names: TypeAlias = str | Iterable[str]
 # A size, inclusive bounds in which None leaves an end open, or the command's syntax.
 Range: TypeAlias = int | tuple[int | None, int | None] | str
@@ -46,7 +53,7 @@ def compile(
     state: Mapping[str, str] | Names | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str:
-    """Compiles a model: a path, an onnx.ModelProto, or the bytes of a model file.
+    """Compiles a model: a path, an onnx.ModelProto, a torch.export.ExportedProgram, or the bytes of a model file.
 
     The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
     text of that stage: "graph", "loops" or "source".
@@ -67,7 +74,13 @@ def compile(
         emit,
         words(state),
     )
-    return Model(result, **options) if emit is None else result.text()
+    if emit is not None:
+        return result.text()
+    if is_exported_program(source) and not output:
+        from pliant.exported import ExportedModel
+
+        return ExportedModel(result, source, **options)
+    return Model(result, **options)
 
 
 def prove(claim: str, given: Names = ()) -> Literal["proved", "refuted", "unknown"]:
@@ -80,6 +93,11 @@ def simplify(expression: str, given: Names = ()) -> str:
     return _native.simplify(expression, words(given)).text()
 
 
+def is_exported_program(source: Source) -> bool:
+    export = sys.modules.get("torch.export")
+    return export is not None and isinstance(source, export.ExportedProgram)
+
+
 def source_bytes(source: Source) -> bytes:
     if isinstance(source, str | os.PathLike):
         return encode_path(source)
@@ -87,7 +105,13 @@ def source_bytes(source: Source) -> bytes:
         return bytes(source)
     if hasattr(source, "SerializeToString"):
         return source.SerializeToString()
-    raise UsageError(f"expected a path, an onnx.ModelProto or bytes to compile, got {type(source).__name__}")
+    if is_exported_program(source):
+        from pliant.exported import archive_of
+
+        return archive_of(source)
+    raise UsageError(
+        f"expected a path, an onnx.ModelProto, an ExportedProgram or bytes to compile, got {type(source).__name__}"
+    )
 
 
 def range_text(sizes: Range) -> str:

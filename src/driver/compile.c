@@ -5,6 +5,7 @@
 #include "driver/report.h"
 #include "driver/result.h"
 #include "import/onnx/onnx.h"
+#include "import/torch/torch.h"
 #include "ir/text_form.h"
 #include "loops/state.h"
 #include "passes/passes.h"
@@ -25,6 +26,8 @@ static void import_model(Graph *g, const Request *request, const char *const *ou
     if (is_text_form(model) && !onnx_identify(model)) {
         require(g, !outputs, "a graph in text form names its own outputs; edit its output lines");
         graph_parse(g, model);
+    } else if (is_torch_archive(model)) {
+        import_torch(g, model, outputs);
     } else {
         import_onnx(g, model, request->path ? directory_of(g->job, request->path) : NULL, outputs);
     }
@@ -82,3 +85,9 @@ pliant_result *pliant_compile_file(const char *path, const pliant_compile_option
 pliant_result *pliant_compile_memory(const void *model, size_t size, const pliant_compile_options *options) {
     return result_of(compile, &(Request){NULL, {model, size}, options});
 }
+
+static void answer_support(Job *job, const void *target, pliant_result *result) {
+    result_set_text(job, result, torch_supports(job, target) ? "yes" : "no");
+}
+
+pliant_result *pliant_supports_torch_op(const char *target) { return result_of(answer_support, target); }

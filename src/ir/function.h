@@ -46,6 +46,12 @@ enum {
     X(GELU_TANH, gelu_tanh, 1, KIND_FLOAT, COSTLY | VECTORIZES)                                              \
     X(EXPM1, expm1, 1, KIND_FLOAT, COSTLY)                                                                   \
     X(LOG1P, log1p, 1, KIND_FLOAT, COSTLY)                                                                   \
+    X(LOG2, log2, 1, KIND_FLOAT, COSTLY)                                                                     \
+    X(LOG10, log10, 1, KIND_FLOAT, COSTLY)                                                                   \
+    X(ERFC, erfc, 1, KIND_FLOAT, COSTLY)                                                                     \
+    X(LGAMMA, lgamma, 1, KIND_FLOAT, COSTLY)                                                                 \
+    X(HYPOT, hypot, 2, KIND_FLOAT, COSTLY)                                                                   \
+    X(COPYSIGN, copysign, 2, KIND_FLOAT, 0)                                                                  \
     X(SIN, sin, 1, KIND_FLOAT, COSTLY)                                                                       \
     X(COS, cos, 1, KIND_FLOAT, COSTLY)                                                                       \
     X(TAN, tan, 1, KIND_FLOAT, COSTLY)                                                                       \

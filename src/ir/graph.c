@@ -2,6 +2,7 @@
 #include "ir/graph.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 enum { MAX_VARIABLE_NAME = 32 };
@@ -64,18 +65,29 @@ void graph_forget_effects(Graph *g) {
     map_clear(g->job, &g->sizes_read);
 }
 
-const Expr *graph_dimension(Graph *g, const char *name) {
-    int *place = map_get_named(&g->dimensions_by_name, name);
+const Expr *graph_dimension_within(Graph *g, Dimension dimension) {
+    int *place = map_get_named(&g->dimensions_by_name, dimension.name);
     if (place) return g->dimensions.items[*place].variable;
-    Dimension dimension = {name, graph_variable(g, name), 0, MAX_SIZE};
-    each (range, g->ranges)
-        if (!strcmp(range->name, name)) dimension.low = range->low, dimension.high = range->high;
+    each (asked, g->ranges) {
+        if (strcmp(asked->name, dimension.name) != 0) continue;
+        require(g, asked->low <= dimension.high && dimension.low <= asked->high,
+                "'%s' is declared from %" PRId64 " to %" PRId64
+                ", which leaves nothing of the range asked for",
+                dimension.name, dimension.low, dimension.high);
+        if (asked->low > dimension.low) dimension.low = asked->low;
+        if (asked->high < dimension.high) dimension.high = asked->high;
+    }
+    dimension.variable = graph_variable(g, dimension.name);
     place = keep(g, int, g->dimensions.count);
-    map_put_named(g->job, &g->dimensions_by_name, name, place);
+    map_put_named(g->job, &g->dimensions_by_name, dimension.name, place);
     map_put(g->job, &g->dimensions_by_variable, dimension.variable, place);
     push(g, &g->dimensions, dimension);
     assume_range(g, &dimension);
     return dimension.variable;
+}
+
+const Expr *graph_dimension(Graph *g, const char *name) {
+    return graph_dimension_within(g, (Dimension){name, .high = MAX_SIZE});
 }
 
 const Dimension *dimension_of(const Graph *g, const Expr *size) {

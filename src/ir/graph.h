@@ -151,6 +151,8 @@ void graph_set_origin(Graph *g, const Origin *origin);
 const char *origin_string(Graph *g, const Origin *origin);
 // The variable of the dimension so named, declared on first use.
 const Expr *graph_dimension(Graph *g, const char *name);
+// The same for one whose range the model declares, which the user's can only narrow.
+const Expr *graph_dimension_within(Graph *g, Dimension dimension);
 // The dimension whose variable this size is, or NULL.
 const Dimension *dimension_of(const Graph *g, const Expr *size);
 // A new variable, named as like `hint` as the text form allows.

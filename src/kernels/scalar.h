@@ -160,6 +160,8 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
     INLINE T fma_##T(T x, T y, T z) { return HAS_FMA ? LIBM(fma##f)(x, y, z) : x * y + z; }                  \
     INLINE T pow_##T(T x, T y) { return LIBM(pow##f)(x, y); }                                                \
     INLINE T atan2_##T(T x, T y) { return LIBM(atan2##f)(x, y); }                                            \
+    INLINE T hypot_##T(T x, T y) { return LIBM(hypot##f)(x, y); }                                            \
+    INLINE T copysign_##T(T x, T y) { return LIBM(copysign##f)(x, y); }                                      \
     INLINE T rem_##T(T x, T y) { return LIBM(fmod##f)(x, y); }                                               \
     INLINE T mod_##T(T x, T y) {                                                                             \
         T rest = rem_##T(x, y);                                                                              \
@@ -187,6 +189,10 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
     DEFINE_FROM_LIBM(T, sqrt, sqrt##f)                                                                       \
     DEFINE_FROM_LIBM(T, expm1, expm1##f)                                                                     \
     DEFINE_FROM_LIBM(T, log1p, log1p##f)                                                                     \
+    DEFINE_FROM_LIBM(T, log2, log2##f)                                                                       \
+    DEFINE_FROM_LIBM(T, log10, log10##f)                                                                     \
+    DEFINE_FROM_LIBM(T, erfc, erfc##f)                                                                       \
+    DEFINE_FROM_LIBM(T, lgamma, lgamma##f)                                                                   \
     DEFINE_FROM_LIBM(T, sin, sin##f)                                                                         \
     DEFINE_FROM_LIBM(T, cos, cos##f)                                                                         \
     DEFINE_FROM_LIBM(T, tan, tan##f)                                                                         \

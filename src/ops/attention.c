@@ -1,9 +1,14 @@
 // Scaled dot-product attention, spelled out. A pass recognises it as it does an exporter's.
+#include "ir/transform.h"
 #include "ops/ops.h"
 
 static Value *for_each_head(Graph *g, Value *x, const Expr *heads) {
     if (sizes_equal(g, x->shape.at[1], heads)) return x;
     return op_repeat(g, x, 1, divide_evenly(g, "the number of query heads", heads, x->shape.at[1]));
+}
+
+static bool may_mask(Graph *g, Value *bias) {
+    return !scalar_is(load(g, bias, axes_of(g, bias->shape.rank)), 0);
 }
 
 Attention op_attention(Graph *g, Value *queries, Value *keys, Value *values, AttentionOptions options) {
@@ -29,7 +34,7 @@ Attention op_attention(Graph *g, Value *queries, Value *keys, Value *values, Att
     }
     steps.weights = op_softmax(g, steps.biased, 3);
     steps.result = op_matmul(g, steps.weights, op_cast(g, type, values));
-    if (options.bias) {
+    if (options.bias && may_mask(g, options.bias)) {
         // Told from the bias and not from NaN weights, so that a NaN in the operands still shows.
         static const char UNLESS_MASKED[] = "most == -inf ? 0 : x";
         Value *bias =

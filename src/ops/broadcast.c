@@ -80,3 +80,9 @@ Value *op_expand(Graph *g, Value *x, Shape shape) {
     shape = broadcast_shapes(g, x->shape, shape);
     return graph_compute(g, shape, load_broadcast(g, x, &shape));
 }
+
+Value *op_broadcast_to(Graph *g, Value *x, Shape shape) {
+    ensure_sizes(g, &shape);
+    ensure_broadcasts(g, "a tensor", x, shape);
+    return graph_compute(g, shape, load_broadcast(g, x, &shape));
+}

@@ -34,6 +34,15 @@ Value *op_binary(Graph *g, Function function, Value *x, Value *y) {
     return graph_compute(g, shape, result);
 }
 
+Value *op_floor_divide(Graph *g, Value *x, Value *y) {
+    // Flooring x / y would be off by one where that quotient rounds up to a whole number.
+    static const char ON_FLOATS[] = "let rest = rem(x, y) in y == 0 ? x / y"
+                                    ": round((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0) ? 1 : 0)";
+    Value *quotient = FORMULA(g, type_is_float(x->type) ? ON_FLOATS : "x // y", {"x", x}, {"y", y});
+    if (!type_is_float(x->type)) ensure_divisor(g, y, &quotient->shape);
+    return quotient;
+}
+
 Value *op_pow(Graph *g, Value *x, Value *exponent) {
     Type type = type_is_float(exponent->type) && !type_is_float(x->type) ? TYPE_F64 : op_widen(g, x)->type;
     Value *base = op_cast(g, type, x);

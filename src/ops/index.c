@@ -137,6 +137,42 @@ Value *op_gather_nd(Graph *g, Value *x, Value *indices, int batch_rank) {
     return graph_compute(g, shape, load_at(g, x, place.at));
 }
 
+// The indices' axes take the place of those that they index if these are neighbours, and otherwise come
+// first.
+static Place indexed_place(Graph *g, const Value *x, Values indices, Shape *shape) {
+    require_rank(g, "for so many indices, the input", x, indices.count, MAX_RANK);
+    Shape together = {0}, whole = {0};
+    int first = 0, used = 0;
+    for (int k = 0; k < x->shape.rank; k++) {
+        if (k >= indices.count || !indices.items[k]) {
+            shape_append(g, &whole, x->shape.at[k]);
+            continue;
+        }
+        together = broadcast_shapes(g, together, indices.items[k]->shape);
+        first = !used++ || first == whole.rank ? whole.rank : 0;
+    }
+    *shape = shape_join(g, shape_join(g, shape_part(&whole, 0, first), together),
+                        shape_part(&whole, first, whole.rank));
+    Shape at = axes_of(g, shape->rank), in_together = shape_part(&at, first, first + together.rank);
+    Place place = {0};
+    for (int k = 0, next = 0; k < x->shape.rank; k++) {
+        if (k < indices.count && indices.items[k]) {
+            place.at[k] =
+                checked_index(g, op_broadcast_to(g, indices.items[k], together), in_together, x->shape.at[k]);
+        } else {
+            place.at[k] = scalar_index(g, at.at[next < first ? next : next + together.rank]);
+            next++;
+        }
+    }
+    return place;
+}
+
+Value *op_index(Graph *g, Value *x, Values indices) {
+    Shape shape;
+    Place place = indexed_place(g, x, indices, &shape);
+    return graph_compute(g, shape, load_at(g, x, place.at));
+}
+
 static Value *combine_at(Graph *g, const Place *place, Function combine, Value *x, Value *updates) {
     const Scalar *update = load(g, updates, axes_of(g, updates->shape.rank));
     return graph_scatter(g, x, updates->shape, scalar_of(g, TYPE_BOOL, 1), place->at, update, combine);
@@ -182,4 +218,12 @@ Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Merge m
     Shape domain;
     Place place = tuple_place(g, x, indices, 0, &domain);
     return scatter(g, x, domain, &place, updates, merge);
+}
+
+Value *op_index_put(Graph *g, Value *x, Values indices, Value *updates, Merge merge) {
+    Shape domain;
+    Place place = indexed_place(g, x, indices, &domain);
+    if (updates->shape.rank > domain.rank)
+        updates = op_squeeze(g, updates, axis_range(0, updates->shape.rank - domain.rank));
+    return scatter(g, x, domain, &place, op_broadcast_to(g, updates, domain), merge);
 }

@@ -45,6 +45,7 @@ Shape broadcast_position(Graph *g, const Shape *shape, const Shape *whole, const
 // The element of x at the position (i0, i1, ...) of `whole`.
 const Scalar *load_broadcast(Graph *g, Value *x, const Shape *whole);
 Value *op_expand(Graph *g, Value *x, Shape shape); // to the broadcast of its shape and this one
+Value *op_broadcast_to(Graph *g, Value *x, Shape shape);
 
 // New tensors (create.c).
 
@@ -71,7 +72,8 @@ static inline Value *op_add(Graph *g, Value *x, Value *y) { return op_binary(g, 
 static inline Value *op_sub(Graph *g, Value *x, Value *y) { return op_binary(g, FN_SUB, x, y); }
 static inline Value *op_mul(Graph *g, Value *x, Value *y) { return op_binary(g, FN_MUL, x, y); }
 static inline Value *op_div(Graph *g, Value *x, Value *y) { return op_binary(g, FN_DIV, x, y); }
-Value *op_pow(Graph *g, Value *x, Value *exponent); // of x's type; the exponent may have any
+Value *op_floor_divide(Graph *g, Value *x, Value *y); // Python's //
+Value *op_pow(Graph *g, Value *x, Value *exponent);   // of x's type; the exponent may have any
 Value *op_scale(Graph *g, Value *x, double factor);
 Value *op_where(Graph *g, Value *condition, Value *yes, Value *no);
 Value *op_cast(Graph *g, Type type, Value *x);
@@ -104,12 +106,24 @@ Value *op_slice(Graph *g, Value *x, int axis, const Expr *start, const Expr *sto
 Value *op_narrow(Graph *g, Value *x, int axis, const Expr *start, const Expr *length);
 Values op_split(Graph *g, Value *x, int axis, Exprs lengths);
 Value *op_flip(Graph *g, Value *x, int axis);
+Value *op_roll(Graph *g, Value *x, int axis, const Expr *shift);
+// Both axes go, and the diagonal that lies `above` the main one comes last.
+Value *op_diagonal(Graph *g, Value *x, int row_axis, int column_axis, const Expr *above);
+// The axis counts windows that start `step` apart, and their elements come last.
+Value *op_windows(Graph *g, Value *x, int axis, const Expr *length, const Expr *step);
 Value *op_tile(Graph *g, Value *x, Shape repeats);                 // a b a b
 Value *op_repeat(Graph *g, Value *x, int axis, const Expr *times); // a a b b
 // Between [n, c * block^2, h, w] and [n, c, h * block, w * block]. The channel is outside the block or
 // inside.
 Value *op_depth_to_space(Graph *g, Value *x, const Expr *block, bool channel_outside);
 Value *op_space_to_depth(Graph *g, Value *x, const Expr *block, bool channel_outside);
+
+// Row-major offsets (offsets.c).
+
+Value *op_offsets(Graph *g, Shape shape); // each element's own
+Value *op_strided(Graph *g, Value *vector, Shape shape, Shape strides, const Expr *start);
+// x with `updates` at `offsets`, which lie inside it by construction.
+Value *op_put(Graph *g, Value *x, Value *offsets, Value *updates);
 
 // Joining and padding (join.c).
 
@@ -124,6 +138,7 @@ Value *op_pad_border(Graph *g, Value *x, Shape before, Shape after, Border borde
 Value *op_reduce(Graph *g, Function combine, Value *x, AxisSet axes);
 Value *op_mean(Graph *g, Value *x, AxisSet axes);
 Value *op_log_sum_exp(Graph *g, Value *x, AxisSet axes);
+Value *op_norm(Graph *g, Value *x, double p, AxisSet axes); // of floats; p may be 0 or infinite
 // The first (or last) position of the FN_MIN or FN_MAX.
 Value *op_arg_reduce(Graph *g, Function extreme, Value *x, int axis, bool last);
 Value *op_scan(Graph *g, Function combine, Value *x, int axis, bool exclusive);
@@ -196,6 +211,12 @@ Value *op_conv_transpose(Graph *g, Value *x, Value *weights, const Expr *groups,
 // The size of a transposed convolution's result along an axis of space, before it is cropped.
 const Expr *conv_transpose_size(Graph *g, const Window *window, const Value *x, int axis);
 
+// Pools that give the last axes these sizes (adaptive.c).
+
+Value *op_adaptive_pool(Graph *g, Function combine, Value *x, Shape sizes);
+Value *op_adaptive_average_pool(Graph *g, Value *x, Shape sizes);
+Value *op_adaptive_arg_max_pool(Graph *g, Value *x, Shape sizes); // as op_arg_max_pool
+
 // Indexing by data (index.c). A negative index counts from the end, and one out of range is an error.
 
 Value *op_gather(Graph *g, Value *x, Value *indices, int axis);          // NumPy's take
@@ -206,6 +227,9 @@ Value *op_gather_nd(Graph *g, Value *x, Value *indices, int batch_rank);
 typedef enum { MERGE_REPLACE, MERGE_ADD, MERGE_MUL, MERGE_MAX, MERGE_MIN, MERGE_MEAN } Merge;
 Value *op_scatter_elements(Graph *g, Value *x, Value *indices, Value *updates, int axis, Merge merge);
 Value *op_scatter_nd(Graph *g, Value *x, Value *indices, Value *updates, Merge merge);
+// NumPy's x[i, :, j], for integer tensors that broadcast together. NULL stands for a whole axis.
+Value *op_index(Graph *g, Value *x, Values indices);
+Value *op_index_put(Graph *g, Value *x, Values indices, Value *updates, Merge merge); // updates broadcast
 // The gathers for i64 indices that lie inside the axis by construction.
 Value *op_take(Graph *g, Value *x, Value *indices, int axis);
 Value *op_take_elements(Graph *g, Value *x, Value *indices, int axis);
@@ -216,6 +240,11 @@ Value *op_take_elements(Graph *g, Value *x, Value *indices, int axis);
 Value *op_arg_sort(Graph *g, Value *x, int axis, const Expr *count, bool descending);
 Value *op_nonzero(Graph *g, Value *x); // [rank, count]
 Value *op_compress(Graph *g, Value *x, Value *mask, int axis);
+// Each k, counts[k] times. The counts must not be negative.
+Value *op_run_indices(Graph *g, Value *counts);
+// How many elements along the last axis of `sorted` are less than each of x, or with `right` not greater.
+// Unless `sorted` is a vector, the two agree in their other axes.
+Value *op_search_sorted(Graph *g, Value *sorted, Value *x, bool right);
 typedef struct {
     Value *values, *firsts, *inverse, *counts;
 } Unique;
@@ -292,3 +321,9 @@ typedef struct {
 } Resampling;
 // Samples an axis at `coordinates`, an f32 vector in which element k lies at k.
 Value *op_resample(Graph *g, Value *x, int axis, Value *coordinates, const Resampling *how);
+// floor(size * scale), for a float scale. It stays symbolic for the usual scales, which are exact fractions.
+const Expr *scaled_size(Graph *g, const Expr *size, Value *scale);
+typedef enum { OUTSIDE_ZERO, OUTSIDE_EDGE, OUTSIDE_REFLECT } Outside;
+// Samples [batch, channels, space...] at the points of [batch, result space..., axis of space]. Coordinates
+// run from -1 to 1, and the last axis of space comes first.
+Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside outside, bool align_corners);

@@ -1,4 +1,6 @@
 // Reductions and scans along axes.
+#include <math.h>
+
 #include "ops/ops.h"
 
 typedef struct {
@@ -51,6 +53,22 @@ Value *op_log_sum_exp(Graph *g, Value *x, AxisSet axes) {
     Value *shift = FORMULA(g, "abs(most) < inf ? most : 0", {"most", op_reduce(g, FN_MAX, real, axes)});
     Value *sum = op_reduce(g, FN_ADD, op_unary(g, FN_EXP, op_sub(g, real, shift)), axes);
     return op_cast(g, x->type, op_add(g, op_unary(g, FN_LOG, sum), shift));
+}
+
+Value *op_norm(Graph *g, Value *x, double p, AxisSet axes) {
+    Value *wide = op_widen(g, x), *magnitudes = op_unary(g, FN_ABS, wide), *norm = NULL;
+    if (isinf(p)) {
+        norm = FORMULA(g, "max(x, 0)", {"x", op_reduce(g, p > 0 ? FN_MAX : FN_MIN, magnitudes, axes)});
+    } else if (p == 0 || p == 1) {
+        norm = op_reduce(g, FN_ADD, p == 0 ? op_cast(g, wide->type, op_cast(g, TYPE_BOOL, wide)) : magnitudes,
+                         axes);
+    } else if (p == 2) {
+        norm = op_unary(g, FN_SQRT, op_reduce(g, FN_ADD, op_mul(g, wide, wide), axes));
+    } else {
+        Value *powers = op_pow(g, magnitudes, op_scalar(g, TYPE_F64, p));
+        norm = op_pow(g, op_reduce(g, FN_ADD, powers, axes), op_scalar(g, TYPE_F64, 1 / p));
+    }
+    return op_cast(g, x->type, norm);
 }
 
 const Scalar *is_extreme(Graph *g, const Scalar *x, const Scalar *extreme) {

@@ -56,6 +56,30 @@ Value *op_compress(Graph *g, Value *x, Value *mask, int axis) {
     return (fits ? op_take : op_gather)(g, x, true_positions(g, op_cast(g, TYPE_BOOL, mask)), axis);
 }
 
+// A mark at the end of each run, summed up to a position, counts the runs that lie before it.
+Value *op_run_indices(Graph *g, Value *counts) {
+    require_rank(g, "the counts", counts, 1, 1);
+    counts =
+        FORMULA(g, "min(max(i64(n), 0), most)", {"n", counts}, {"most", op_scalar(g, TYPE_I64, MAX_SIZE)});
+    Value *total = op_fold(g, op_reduce(g, FN_ADD, counts, one_axis(0)));
+    const Expr *size = graph_size(g, only_element(g, total), NULL, NULL);
+    Value *marks = op_zeros(g, TYPE_I64, SHAPE(size)), *ends = op_scan(g, FN_ADD, counts, 0, false);
+    Value *inside = FORMULA(g, "0 <= end && end < size", {"end", ends}, {"size", op_size(g, size)});
+    const Scalar *place = entry(g, ends);
+    marks = graph_scatter(g, marks, ends->shape, entry(g, inside), &place, scalar_of(g, TYPE_I64, 1), FN_ADD);
+    return op_scan(g, FN_ADD, marks, 0, false);
+}
+
+Value *op_search_sorted(Graph *g, Value *sorted, Value *x, bool right) {
+    require_rank(g, "the sorted sequence", sorted, 1, MAX_RANK);
+    if (sorted->shape.rank > 1) sorted = op_unsqueeze(g, sorted, one_axis(sorted->shape.rank - 1));
+    // A NaN is greatest.
+    Value *before = FORMULA(g, right ? "i64(s <= x || x != x)" : "i64(s < x || x != x)", {"s", sorted},
+                            {"x", op_unsqueeze(g, x, one_axis(x->shape.rank))});
+    AxisSet last = one_axis(before->shape.rank - 1);
+    return op_squeeze(g, op_reduce(g, FN_ADD, before, last), last);
+}
+
 // The order of a matrix's rows, as in a dictionary: stable sorts, from the last column to the first.
 static Value *order_rows(Graph *g, Value *rows) {
     Arith *a = g->arith;

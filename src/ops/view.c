@@ -81,6 +81,41 @@ Value *op_flip(Graph *g, Value *x, int axis) {
     return remap_axis(g, x, axis, size, expr_sub(g->arith, expr_offset(g->arith, size, -1), g->axes[axis]));
 }
 
+Value *op_roll(Graph *g, Value *x, int axis, const Expr *shift) {
+    const Expr *size = x->shape.at[axis];
+    return remap_axis(g, x, axis, size, expr_mod(g->arith, expr_sub(g->arith, g->axes[axis], shift), size));
+}
+
+Value *op_diagonal(Graph *g, Value *x, int row_axis, int column_axis, const Expr *above) {
+    Arith *a = g->arith;
+    require(g, row_axis != column_axis, "a diagonal needs two different axes");
+    Shape shape = {0}, position = x->shape;
+    for (int k = 0; k < position.rank; k++) {
+        if (k == row_axis || k == column_axis) continue;
+        position.at[k] = g->axes[shape.rank];
+        shape_append(g, &shape, x->shape.at[k]);
+    }
+    const Expr *zero = expr_int(a, 0), *column = expr_max(a, above, zero), *row = expr_sub(a, column, above);
+    position.at[row_axis] = expr_add(a, row, g->axes[shape.rank]);
+    position.at[column_axis] = expr_add(a, column, g->axes[shape.rank]);
+    const Expr *length =
+        expr_min(a, expr_sub(a, x->shape.at[row_axis], row), expr_sub(a, x->shape.at[column_axis], column));
+    shape_append(g, &shape, expr_max(a, length, zero));
+    return graph_compute(g, shape, load(g, x, position));
+}
+
+Value *op_windows(Graph *g, Value *x, int axis, const Expr *length, const Expr *step) {
+    Arith *a = g->arith;
+    const Expr *size = x->shape.at[axis];
+    ensure(g,
+           expr_and(a, expr_in_range(a, length, expr_offset(a, size, 1)), expr_lt(a, expr_int(a, 0), step)),
+           "axis %d of %S has no windows of %E that are %E apart", axis, &x->shape, length, step);
+    Shape shape = shape_join(g, x->shape, SHAPE(length)), position = axes_of(g, x->shape.rank);
+    shape.at[axis] = expr_offset(a, expr_div(a, expr_sub(a, size, length), step), 1);
+    position.at[axis] = expr_add(a, expr_mul(a, g->axes[axis], step), g->axes[position.rank]);
+    return graph_compute(g, shape, load(g, x, position));
+}
+
 static const Expr *repeated_size(Graph *g, const Expr *size, const Expr *times) {
     ensure(g, expr_le(g->arith, expr_int(g->arith, 0), times), "cannot repeat %E times", times);
     return expr_mul(g->arith, size, times);

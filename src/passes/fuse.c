@@ -144,8 +144,10 @@ static bool should_inline(Fusion *fusion, const Value *value, const Placement *p
     const Scalar *reduction = scalar_reduction(value->body);
     if (!reduction)
         return !placement->repeated || (value->body->weight < MAX_CHOICE_WEIGHT && only_chooses(value->body));
-    return reduction->kind == SCALAR_REDUCE && !root->reduces && !placement->repeated &&
-           !placement->partial && is_epilogue(fusion->g, value, placement);
+    // Attention keeps its own axes, for the layout pass to put its heads side by side.
+    if (reduction->kind == SCALAR_ATTEND && !shape_same(&value->shape, &placement->root->shape)) return false;
+    return !root->reduces && !placement->repeated && !placement->partial &&
+           is_epilogue(fusion->g, value, placement);
 }
 
 // A fused kernel is known by its reduction, if it has one, and not by its last elementwise step.

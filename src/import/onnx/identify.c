@@ -14,7 +14,6 @@ static const struct {
      "a Git LFS pointer; run `git lfs pull` to fetch the file that it stands for"},
     {0, "<", WEB_PAGE},
     {0, "\n<", WEB_PAGE},
-    {0, "PK\3\4", "a zip archive, such as a PyTorch checkpoint; unpack it, or export the model to ONNX"},
     {0, "\x80\2", "a pickled checkpoint, " EXPORT},
     {0, "\x80\3", "a pickled checkpoint, " EXPORT},
     {0, "\x80\4", "a pickled checkpoint, " EXPORT},

@@ -42,20 +42,7 @@ static const Expr *declare_dimension(Parser *p, const char *name, Dimension rang
     Graph *g = p->g;
     require(p, !map_get_named(&g->dimensions_by_name, range.name), "the dimension '%s' is already declared",
             range.name);
-    Dimension *given = NULL;
-    each (other, g->ranges)
-        if (!strcmp(other->name, range.name)) given = other;
-    if (given) {
-        require(p, given->low <= range.high && range.low <= given->high,
-                "'%s' is declared from %" PRId64 " to %" PRId64
-                ", which leaves nothing of the range asked for",
-                range.name, range.low, range.high);
-        given->low = given->low > range.low ? given->low : range.low;
-        given->high = given->high < range.high ? given->high : range.high;
-    } else {
-        push(g, &g->ranges, range);
-    }
-    const Expr *variable = graph_dimension(g, range.name);
+    const Expr *variable = graph_dimension_within(g, range);
     map_put_named(p->job, &p->sizes, name, variable);
     return variable;
 }

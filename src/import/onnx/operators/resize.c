@@ -1,6 +1,4 @@
 // Resize and Upsample. Coordinates are computed in f32, as other runtimes do, since that decides ties.
-#include <math.h>
-
 #include "import/onnx/importer.h"
 
 typedef enum {
@@ -43,19 +41,6 @@ static Value *list_if_given(Graph *g, Call *c, const char *name, int length) {
 
 static Value *real_at(Graph *g, Value *list, int position) {
     return op_fold(g, op_cast(g, TYPE_F32, op_take(g, list, op_scalar(g, TYPE_I64, position), 0)));
-}
-
-// floor(size * scale). It stays symbolic for the usual scales, which are exact fractions.
-static const Expr *scaled_size(Graph *g, const Expr *size, Value *scale) {
-    enum { DENOMINATOR = 256, MAX_NUMERATOR = 1 << 20 };
-    Arith *a = g->arith;
-    ensure_each(g, (Shape){0}, only_element(g, FORMULA(g, "scale > 0", {"scale", scale})),
-                "a scale must be positive");
-    const Scalar *known = only_element(g, scale);
-    double numerator = known->kind == SCALAR_CONSTANT ? known->number.real * DENOMINATOR : NAN;
-    if (numerator == floor(numerator) && numerator < MAX_NUMERATOR)
-        return expr_div(a, expr_scale(a, size, (int64_t)numerator), expr_int(a, DENOMINATOR));
-    return sizes_in(g, op_cast(g, TYPE_I64, op_mul(g, real_size(g, size), scale))).items[0];
 }
 
 static void keep_aspect_ratio(Graph *g, const Value *x, Targets targets, Function extreme) {

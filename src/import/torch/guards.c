@@ -1,0 +1,134 @@
+// The conditions on the inputs under which a model was traced, such as L['x'].size()[0] % 2 == 0.
+//
+// They are Python. Once each mention of an input has become a name, they are formulas of the text form.
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "import/torch/importer.h"
+#include "ir/text_form.h"
+
+enum { MAX_NESTING = 200 };
+
+typedef struct {
+    Job *job;
+    Graph *g;
+    const char *const *names;
+    Values inputs;
+    const char *at;
+    Text formula;
+    Vec(Binding) bindings;
+    bool is_vacuous; // it is about strides, which are Pliant's own, or about an input that is compiled in
+} Translator;
+
+static bool accept(Translator *t, const char *text) {
+    if (strncmp(t->at, text, strlen(text)) != 0) return false;
+    t->at += strlen(text);
+    return true;
+}
+
+static bool sees_method(const Translator *t) {
+    return *t->at == '.' && t->at[1 + strspn(t->at + 1, "abcdefghijklmnopqrstuvwxyz_")] == '(';
+}
+
+// PyTorch names an input after the path to it: L['past'][0].keys is past_0_keys.
+static const char *read_path(Translator *t) {
+    Text name = text_new(t->job);
+    while ((*t->at == '[' || *t->at == '.') && !sees_method(t)) {
+        bool bracket = *t->at++ == '[';
+        if (name.length) text_printf(&name, "_");
+        for (; bracket ? *t->at && *t->at != ']' : isalnum((unsigned char)*t->at) || *t->at == '_'; t->at++)
+            if (*t->at != '\'')
+                text_printf(&name, "%c",
+                            isalnum((unsigned char)*t->at) ? tolower((unsigned char)*t->at) : '_');
+        accept(t, bracket ? "]" : "");
+    }
+    return text_string(&name);
+}
+
+static int input_position(Translator *t, const char *path) {
+    if (!strncmp(path, "flat_args_", strlen("flat_args_"))) return atoi(path + strlen("flat_args_"));
+    // A keyword that lands in **kwargs keeps its own name, and a name that Python has taken gets a number.
+    const char *inner = strchr(path, '_');
+    const char *spellings[] = {path, formatted(t, "%s_1", path), inner ? inner + 1 : path};
+    for (int spelling = 0; spelling < COUNT_OF(spellings); spelling++)
+        for (int k = 0; k < t->inputs.count; k++)
+            if (t->names[k] && !strcmp(t->names[k], spellings[spelling])) return k;
+    return -1;
+}
+
+static void translate_input(Translator *t) {
+    Graph *g = t->g;
+    const char *path = read_path(t);
+    int position = input_position(t, path);
+    Value *input = position >= 0 && position < t->inputs.count ? t->inputs.items[position] : NULL;
+    const Scalar *value = NULL;
+    if (accept(t, ".size()[")) {
+        require(g, input, "the model has no input '%s'", path);
+        int axis = checked_axis(g, strtoll(t->at, (char **)&t->at, 10), input->shape.rank);
+        value = scalar_index(g, input->shape.at[axis]);
+        accept(t, "]");
+    } else if (input && !sees_method(t)) {
+        value = only_element(g, input);
+    }
+    t->is_vacuous |= !value;
+    push(t, &t->bindings, (Binding){formatted(t, "size%d", t->bindings.count), value});
+    text_printf(&t->formula, "size%d", t->bindings.count - 1);
+}
+
+// Python's functions, with what goes before and after their arguments.
+static const struct {
+    const char *python, *before, *after;
+} CALLS[] = {{"math.floor(", "i64(floor(f64(", ")))"},
+             {"math.ceil(", "i64(ceil(f64(", ")))"},
+             {"math.trunc(", "i64(", ")"},
+             {"int(", "i64(", ")"},
+             {"round(", "i64(round(f64(", ")))"},
+             {"float(", "f64(", ")"},
+             {"torch.sym_float(", "f64(", ")"},
+             {"math.sqrt(", "sqrt(f64(", "))"},
+             {"torch._sym_sqrt(", "sqrt(f64(", "))"},
+             {"torch.sym_max(", "max(", ")"},
+             {"torch.sym_min(", "min(", ")"},
+             {"(", "(", ")"}};
+
+static bool translate_call(Translator *t, int depth);
+
+// Up to the bracket that closes, or the end.
+static void translate(Translator *t, int depth) {
+    require(t, depth < MAX_NESTING, "it nests more than %d deep", MAX_NESTING);
+    while (*t->at && !accept(t, ")")) {
+        if (*t->at == 'L' && t->at[1] == '[') {
+            t->at++;
+            translate_input(t);
+        } else if (!translate_call(t, depth)) {
+            text_append(&t->formula, t->at++, 1);
+        }
+    }
+}
+
+static bool translate_call(Translator *t, int depth) {
+    for (int k = 0; k < COUNT_OF(CALLS); k++) {
+        if (!accept(t, CALLS[k].python)) continue;
+        text_printf(&t->formula, "%s", CALLS[k].before);
+        translate(t, depth + 1);
+        text_printf(&t->formula, "%s", CALLS[k].after);
+        return true;
+    }
+    return false;
+}
+
+void ensure_guards(Graph *g, Json program, const char *const *names, Values inputs) {
+    Json code = json_object_get(program, "guards_code");
+    JsonList guards = code ? items(g->job, code) : (JsonList){0};
+    each (guard, guards) {
+        Translator t = {g->job, g, names, inputs, string_of(g->job, *guard), text_new(g->job)};
+        graph_set_origin(g, keep(g, Origin, {formatted(g, "the guard %s", t.at)}));
+        translate(&t, 0);
+        if (t.is_vacuous) continue;
+        const Scalar *holds = scalar_formula(g, text_string(&t.formula), t.bindings.count, t.bindings.items);
+        ensure_each(
+            g, (Shape){0}, scalar_cast(g, TYPE_BOOL, holds),
+            "the model was traced on the assumption that this holds: export it with sizes like these");
+    }
+}

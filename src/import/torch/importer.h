@@ -1,0 +1,131 @@
+// What the parts of the PyTorch importer share: the table of operators, tensors that may alias, and nodes.
+#pragma once
+
+#include "import/call.h"
+#include "import/torch/archive.h"
+
+typedef enum {
+    VIEW = 1,        // the results share the memory of the first argument
+    MAY_COPY = 2,    // with VIEW: unless they need another type or order of elements, as the file tells
+    OF_STORAGE = 4,  // with VIEW: the first argument stands for all the tensor that it is a view of
+    AS_VECTORS = 8,  // a tensor of rank 0 counts as a vector of one element, so it has an axis to name
+    CAST_FIRST = 16, // the first argument is converted to the type of the result
+} Traits;
+
+// `names` has spaces between ops that differ in nothing. A name stands for all the overloads of an ATen op,
+// unless it names one, and for its forms that work in place (`add_`) or copy (`view_copy`).
+//
+// Arguments are found by name. One that is required may have another name, if it stands at its position.
+// Those before the semicolon take part in type promotion, except for a `condition` and a `mask`.
+typedef struct Operator {
+    const char *names;
+    const char *signature; // NULL for an op whose arguments have no names
+    Lowering *lower;       // NULL for an op that works element by element, and is wholly one of these two:
+    Function function;     // of its arguments
+    const char *formula;   // likewise
+    Traits traits;
+} Operator;
+
+// The tables. Each ends with a row of zeros.
+extern const Operator ATEN_ELEMENTWISE[], ATEN_VIEWS[], ATEN_SHAPES[], ATEN_FACTORIES[], ATEN_REDUCTIONS[],
+    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[];
+
+// A tensor or a Python number. Ops in place replace its value.
+typedef struct Tensor {
+    Value *value;
+    Json meta;           // its type and strides as they were traced; NULL for a number
+    struct Tensor *base; // what it is a view of, if anything,
+    Call *view;          // by this call, or else the whole of it,
+    int output;          // as this result
+    int writes;          // to its storage so far, or for a view until `value` was made
+} Tensor;
+typedef Vec(Tensor *) Tensors;
+
+// The tensors of one graph. A subgraph sees only its arguments.
+typedef struct Scope {
+    Job *job;
+    Graph *g;
+    Map *operators;      // each Operator, by each of its names
+    struct Sizes *sizes; // what the file's symbols stand for
+    Json graph;
+    Map tensors;
+} Scope;
+
+typedef struct Node {
+    JsonList inputs;
+    Map operands;     // the Tensor of each argument that is one, by its name in the signature
+    Tensors results;  // with their `meta`, before they have values
+    Type number_type; // of those that are Python's numbers
+} Node;
+
+// Nodes (nodes.c).
+
+Map *index_operators(Job *job);
+void require_supported(Scope *scope);
+void import_nodes(Scope *scope);
+// The results of a graph, given as the content of an `as_graph`.
+Tensors import_torch_subgraph(const Scope *outer, Json subgraph, Tensors arguments);
+// Runs a call's row, and leaves the values in its outputs.
+void lower_call(Call *c);
+Type result_type(const Call *c);
+void set_result(Call *c, int position, Value *value); // ignored unless the node has that many
+Value *set_results(Call *c, Values values);           // all of them; returns the first
+
+// Arguments in the file (bind.c).
+
+// The name that an argument refers to; NULL for a literal.
+const char *referred_name(Job *job, Json argument);
+void define_tensor(Scope *scope, const char *name, Tensor *tensor);
+Tensor *tensor_named(Scope *scope, const char *name);
+Json traced_meta(Job *job, Json graph, Json argument); // NULL unless it refers to a tensor
+// A new tensor for a name that the graph defines, with what the file says of it.
+Tensor *declared_tensor(Scope *scope, Json argument);
+// What one argument holds: a tensor, a number, a list of them, or nothing for None.
+Tensors tensors_in(Scope *scope, Json argument);
+void bind_arguments(Call *c, Node *node);
+Tensor *operand(const Call *c, const char *name); // NULL if it is absent, or is no tensor
+Values tensor_list(Call *c, const char *name);
+// The axis of `self` that an argument names.
+int self_axis(Call *c, const char *name);
+
+// Tensors in the file (tensor.c).
+
+Type torch_type(Graph *g, int64_t number);
+// The type of a Python number in an argument with this tag.
+Type number_type(const char *tag);
+// An integer as a size. One too large for that fails the run, where graph_size would saturate.
+const Expr *exact_size(Graph *g, const Scalar *x);
+Type traced_type(Graph *g, Json meta);
+// One for each of "sizes" or "strides", as in the example that was traced; negative if it depended on data.
+Integers traced_integers(Job *job, Json meta, const char *key);
+Value *import_stored(Graph *g, Archive *archive, const char *name);
+
+// Views and writes (aliases.c).
+
+Value *tensor_read(Graph *g, Tensor *tensor);
+void tensor_write(Graph *g, Tensor *tensor, Value *value);
+Tensor *storage_of(Tensor *tensor);
+// Makes `alias` another name for a tensor.
+void become_alias(Tensor *alias, Tensor *tensor);
+// Makes a result of a call a view of its first argument, if it is one in PyTorch.
+void link_view(Call *c, int output);
+// What a call's first argument becomes, if `value` is written to the view that `view` takes of it.
+Value *write_through(Graph *g, Call *c, Lowering *view, Value *value);
+
+// Type promotion (promote.c).
+
+// PyTorch's result_type, of the arguments that take part.
+Type common_type(const Call *c);
+Type promote_types(Type x, Type y);
+// Converts those arguments, and the numbers after them, to the type that the op computes in.
+void promote_arguments(Graph *g, Call *c);
+Value *apply_formula(Graph *g, Call *c, const char *formula); // of the arguments, promoted
+
+// The signature and where it is valid (sizes.c, guards.c).
+
+// Declares the user's inputs, given as arguments, and ensures what the program assumes of their sizes.
+void import_user_inputs(Scope *scope, Json program, JsonList arguments);
+// A size, a stride or an offset of the file, which must follow from the sizes of the inputs.
+const Expr *size_in_graph(Scope *scope, Json size);
+// `names` and `inputs` are the user's, with NULL for those that were constant.
+void ensure_guards(Graph *g, Json program, const char *const *names, Values inputs);

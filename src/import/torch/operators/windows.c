@@ -1,0 +1,217 @@
+// Convolutions, pools and resampling. A row's default for `rank` is its number of axes of space.
+#include "import/torch/importer.h"
+
+static int space_rank(Call *c) { return (int)constant_integer(c, "rank"); }
+
+// An input may lack the axis of the batch.
+static bool is_batched(Call *c, int rank) {
+    require_rank(c->g, "the input", tensor(c, "self"), rank + 1, rank + 2);
+    return tensor(c, "self")->shape.rank == rank + 2;
+}
+
+static Value *batched_input(Call *c, int rank) {
+    return op_unsqueeze(c->g, tensor(c, "self"), !is_batched(c, rank));
+}
+static Value *like_input(Call *c, Value *y) { return op_squeeze(c->g, y, !is_batched(c, y->shape.rank - 2)); }
+
+// One size stands for all the axes of space.
+static Shape for_each_axis(Call *c, const char *name, int rank) {
+    Shape sizes = size_shape(c, name);
+    require(c, sizes.rank == 1 || sizes.rank == rank, "'%s' must have 1 or %d sizes, not %d", name, rank,
+            sizes.rank);
+    while (sizes.rank < rank) shape_append(c->g, &sizes, sizes.at[0]);
+    return sizes;
+}
+
+static Window window_of(Graph *g, Call *c, const Value *x, Shape kernel) {
+    int rank = kernel.rank;
+    bool has_strides = find_argument(c, "stride") && size_list(c, "stride").count;
+    Window window = {kernel, has_strides ? for_each_axis(c, "stride", rank) : kernel,
+                     for_each_axis(c, "dilation", rank), .ceil = flag(c, "ceil_mode")};
+    window_check(g, &window, x);
+    bool is_named = find_argument(c, "padding")->text;
+    window.before = window.after = is_named ? shape_filled(g, rank, 0) : for_each_axis(c, "padding", rank);
+    if (is_named && choice(c, "padding", "valid same")) window_pad_same(g, &window, x, true);
+    return window;
+}
+
+// Where ONNX has an empty result, PyTorch has an error.
+static Value *with_space(Graph *g, Value *y, const Value *x) {
+    for (int k = 2; k < y->shape.rank; k++)
+        ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), y->shape.at[k]),
+               "the window does not fit the input %S", &x->shape);
+    return y;
+}
+
+static Value *convolution(Graph *g, Call *c) {
+    Value *weights = op_widen(g, tensor(c, "weight")), *bias = optional(c, "bias");
+    require_rank(g, "the weights", weights, 3, MAX_RANK);
+    int rank = weights->shape.rank - 2;
+    Value *x = op_widen(g, batched_input(c, rank));
+    Window window = window_of(g, c, x, shape_part(&weights->shape, 2, weights->shape.rank));
+    Shape extra = for_each_axis(c, "output_padding", rank);
+    for (int k = 0; k < rank && flag(c, "transposed"); k++)
+        window.after.at[k] = expr_sub(g->arith, window.after.at[k], extra.at[k]);
+    Value *y =
+        (flag(c, "transposed") ? op_conv_transpose : op_conv)(g, x, weights, one_size(c, "groups"), &window);
+    if (bias) y = op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y));
+    return like_input(c, with_space(g, y, x));
+}
+
+static Window pool_window(Graph *g, Call *c, const Value *x) {
+    return window_of(g, c, x, for_each_axis(c, "kernel_size", space_rank(c)));
+}
+
+static Value *max_pool(Graph *g, Call *c) {
+    Value *x = batched_input(c, space_rank(c));
+    Window window = pool_window(g, c, x);
+    if (c->node->results.count > 1) set_result(c, 1, like_input(c, op_arg_max_pool(g, x, &window)));
+    return like_input(c, with_space(g, op_pool(g, FN_MAX, x, &window), x));
+}
+
+static Value *average_pool(Graph *g, Call *c) {
+    Value *x = op_widen(g, batched_input(c, space_rank(c))), *divisor = optional(c, "divisor_override");
+    Window window = pool_window(g, c, x);
+    Value *y = divisor ? op_div(g, op_pool(g, FN_ADD, x, &window), op_cast(g, x->type, divisor))
+                       : op_average_pool(g, x, &window, flag(c, "count_include_pad"));
+    return like_input(c, with_space(g, y, x));
+}
+
+static Value *adaptive_average_pool(Graph *g, Call *c) {
+    Shape sizes = for_each_axis(c, "output_size", space_rank(c));
+    return op_adaptive_average_pool(g, tensor(c, "self"), sizes);
+}
+
+static Value *adaptive_max_pool(Graph *g, Call *c) {
+    Shape sizes = for_each_axis(c, "output_size", space_rank(c));
+    set_result(c, 1, op_adaptive_arg_max_pool(g, tensor(c, "self"), sizes));
+    return op_adaptive_pool(g, FN_MAX, tensor(c, "self"), sizes);
+}
+
+// The windows of x as columns: [batch, (channel, tap), window].
+static Value *as_columns(Graph *g, Value *x, const Window *window, const Scalar *fill) {
+    Shape counts = window_counts(g, window, x),
+          front = shape_join(g, shape_part(&x->shape, 0, 2), window->kernel);
+    Shape shape = shape_join(g, front, counts), at = axes_of(g, shape.rank);
+    Shape tap =
+        window_position(g, window, shape_part(&at, front.rank, at.rank), shape_part(&at, 2, front.rank));
+    Value *y =
+        graph_compute(g, shape, load(g, window_pad(g, window, x, fill), shape_join(g, axes_of(g, 2), tap)));
+    return op_flatten(g, op_flatten(g, y, front.rank, shape.rank), 1, front.rank);
+}
+
+static Value *image_to_columns(Graph *g, Call *c) {
+    Value *x = batched_input(c, 2);
+    Window window = pool_window(g, c, x);
+    return op_squeeze(g, as_columns(g, x, &window, scalar_of(g, x->type, 0)), !is_batched(c, 2));
+}
+
+// Adds each element where image_to_columns would have taken it from. Padding goes to a place past the end.
+static Value *columns_to_image(Graph *g, Call *c) {
+    Value *x = batched_input(c, 1);
+    Shape kernel = for_each_axis(c, "kernel_size", 2);
+    const Expr *channels = divide_evenly(g, "the number of rows", x->shape.at[1], shape_count(g, &kernel));
+    Shape shape = shape_join(g, SHAPE(x->shape.at[0], channels), for_each_axis(c, "output_size", 2));
+    ensure_sizes(g, &shape);
+    const Expr *count = shape_count(g, &shape);
+    Value *offsets = op_offsets(g, shape);
+    Window window = pool_window(g, c, offsets);
+    offsets = as_columns(g, offsets, &window, scalar_index(g, count));
+    ensure_shape(g, "the columns", x, offsets->shape);
+    Value *sums = op_scatter_elements(g, op_zeros(g, x->type, SHAPE(expr_offset(g->arith, count, 1))),
+                                      op_flatten(g, offsets, 0, 3), op_flatten(g, x, 0, 3), 0, MERGE_ADD);
+    return op_squeeze(g, op_reshape(g, op_narrow(g, sums, 0, expr_int(g->arith, 0), count), shape),
+                      !is_batched(c, 1));
+}
+
+// The ratio of new to old size that the model gives for an axis of space, as an f64; NULL if it gives none.
+static Value *given_scale(Call *c, int axis, int rank) {
+    static const char *const FROM_LAST[] = {"scales_w", "scales_h", "scales_d"};
+    if (!find_argument(c, "scale_factors"))
+        return optional(c, rank == 1 ? "scales" : FROM_LAST[rank - 1 - axis]);
+    Values factors = tensor_list(c, "scale_factors");
+    require(c, factors.count == rank && factors.items[axis], "'scale_factors' must have %d numbers", rank);
+    return op_cast(c->g, TYPE_F64, factors.items[axis]);
+}
+
+// The row's formula gives where element i lies among those of the input, which are `step` apart.
+static Value *upsample_axis(Graph *g, Call *c, Value *x, int axis, const Expr *size, Value *scale) {
+    bool antialias = flag(c, "antialias");
+    Resampling how = {(Filter)choice(c, "filter", "nearest linear cubic"), NEAREST_FLOOR,
+                      antialias ? -0.5 : -0.75, .exclude_outside = antialias};
+    const Expr *times = expr_exact_quotient(g->arith, size, x->shape.at[axis]);
+    if (times && expr_is(times, 1) && !scale) return x;
+    Value *old = op_cast(g, TYPE_F32, op_size(g, x->shape.at[axis])),
+          *new = op_cast(g, TYPE_F32, op_size(g, size));
+    Value *step = flag(c, "align_corners")
+                      ? FORMULA(g, "m > 1 ? (n - 1) / (m - 1) : 0", {"n", old}, {"m", new})
+                  : scale ? op_cast(g, TYPE_F32, FORMULA(g, "1 / scale", {"scale", scale}))
+                          : op_div(g, old, new);
+    if (antialias) how.shrink = FORMULA(g, "1 / step", {"step", step});
+    Value *coordinates = FORMULA(g, flag(c, "align_corners") && !antialias ? "i * step" : c->op->formula,
+                                 {"i", op_cast(g, TYPE_F32, op_iota(g, size))}, {"step", step});
+    return op_resample(g, x, axis, coordinates, &how);
+}
+
+static Value *upsample(Graph *g, Call *c) {
+    Value *x = tensor(c, "self");
+    require_rank(g, "the input", x, 3, 5);
+    int rank = x->shape.rank - 2;
+    for (int k = rank - 1; k >= 0; k--) {
+        Value *scale = given_scale(c, k, rank);
+        require(g, scale || find_argument(c, "output_size"), "it needs sizes or scales");
+        const Expr *size = find_argument(c, "output_size") ? for_each_axis(c, "output_size", rank).at[k]
+                                                           : scaled_size(g, x->shape.at[2 + k], scale);
+        ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), size), "it cannot resample to the size %E", size);
+        x = upsample_axis(g, c, x, 2 + k, size, scale);
+    }
+    return x;
+}
+
+static Value *grid_sample(Graph *g, Call *c) {
+    static const Filter FILTERS[] = {FILTER_LINEAR, FILTER_NEAREST, FILTER_CUBIC};
+    int64_t filter = constant_integer(c, "interpolation_mode"), outside = constant_integer(c, "padding_mode");
+    require(
+        g, filter >= 0 && filter < COUNT_OF(FILTERS) && outside >= OUTSIDE_ZERO && outside <= OUTSIDE_REFLECT,
+        "its modes must be from 0 to 2");
+    return op_grid_sample(g, tensor(c, "self"), tensor(c, "grid"), FILTERS[filter], (Outside)outside,
+                          flag(c, "align_corners"));
+}
+
+#define CONV "self weight bias? stride=1 padding=0 dilation=1 output_padding=0 groups=1 "
+#define POOL "self kernel_size stride? padding=0 dilation=1 ceil_mode? "
+#define AVERAGE POOL "count_include_pad=1 divisor_override? "
+#define UPSAMPLE "self output_size? align_corners? scale_factors? scales? scales_d? scales_h? scales_w? "
+#define CENTERED .formula = "(i + 0.5) * step - 0.5"
+
+// clang-format off
+const Operator ATEN_WINDOWS[] = {
+    {"conv1d conv2d conv3d convolution",                   CONV "transposed=0",       convolution},
+    {"conv_transpose1d conv_transpose2d conv_transpose3d", CONV "transposed=1",       convolution},
+    {"max_pool1d max_pool1d_with_indices",                 POOL "rank=1",             max_pool},
+    {"max_pool2d max_pool2d_with_indices",                 POOL "rank=2",             max_pool},
+    {"max_pool3d max_pool3d_with_indices",                 POOL "rank=3",             max_pool},
+    {"avg_pool1d",                                         AVERAGE "rank=1",          average_pool},
+    {"avg_pool2d",                                         AVERAGE "rank=2",          average_pool},
+    {"avg_pool3d",                                         AVERAGE "rank=3",          average_pool},
+    {"adaptive_avg_pool1d",                                "self output_size rank=1", adaptive_average_pool},
+    {"adaptive_avg_pool2d _adaptive_avg_pool2d",           "self output_size rank=2", adaptive_average_pool},
+    {"adaptive_avg_pool3d _adaptive_avg_pool3d",           "self output_size rank=3", adaptive_average_pool},
+    {"adaptive_max_pool1d",                                "self output_size rank=1", adaptive_max_pool},
+    {"adaptive_max_pool2d",                                "self output_size rank=2", adaptive_max_pool},
+    {"adaptive_max_pool3d",                                "self output_size rank=3", adaptive_max_pool},
+    {"im2col",                                             POOL "rank=2",             image_to_columns},
+    {"col2im",                                             POOL "output_size rank=2", columns_to_image},
+    {"grid_sampler grid_sampler_2d grid_sampler_3d", "self grid interpolation_mode padding_mode align_corners",
+     grid_sample},
+    {"upsample_nearest1d upsample_nearest2d upsample_nearest3d",
+     UPSAMPLE "filter=nearest",                            upsample, .formula = "i * step"},
+    {"_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
+     UPSAMPLE "filter=nearest",                            upsample, .formula = "(i + 0.5) * step"},
+    {"upsample_linear1d upsample_bilinear2d upsample_trilinear3d", UPSAMPLE "filter=linear", upsample, CENTERED},
+    {"upsample_bicubic2d",      UPSAMPLE "filter=cubic",              upsample, CENTERED},
+    {"_upsample_bilinear2d_aa", UPSAMPLE "filter=linear antialias=1", upsample, CENTERED},
+    {"_upsample_bicubic2d_aa",  UPSAMPLE "filter=cubic antialias=1",  upsample, CENTERED},
+    {0},
+};
+// clang-format on
