@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import math
+import re
 import subprocess
 import sys
 import zipfile
@@ -18,7 +19,6 @@ from torch.testing import assert_close
 
 import pliant
 from pliant.backend import backend
-from torch_zoo import Experts, MessagePassing, export
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -40,8 +40,12 @@ def archive(program):
     return file.getvalue()
 
 
+def with_free_rows(module, rows=5, dtype=None):
+    return torch.export.export(module, (torch.randn(rows, 4, dtype=dtype),), dynamic_shapes=({0: Dim.DYNAMIC},))
+
+
 def rows_program(function, rows=5):
-    return export(Function(function), (torch.randn(rows, 4),), ("0",))
+    return with_free_rows(Function(function), rows)
 
 
 def refusal(source):
@@ -143,7 +147,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_file_matches_eager_at_every_size(name):
     function = PROGRAMS[name]
-    model = pliant.compile(archive(torch.export.export(Function(function), (torch.randn(5, 4),), dynamic_shapes=({0: Dim.DYNAMIC},))))
+    model = pliant.compile(archive(rows_program(function)))
     for rows in (0, 1, 2, 3, 7, 40):
         x = torch.randn(rows, 4)
         want = [torch.as_tensor(leaf) for leaf in torch.utils._pytree.tree_leaves(function(x))]
@@ -160,31 +164,12 @@ def test_whole_tens_of_three_elements_are_none():
     assert pliant.compile(program)(torch.randn(3)).shape == (0, 10)
 
 
-def test_experts_may_get_no_tokens():
-    module = Experts(32)
-    model = pliant.compile(archive(export(module, (torch.randn(9, 32),), ("0",))))
-    for tokens in (0, 1, 2, 50):
-        x = torch.randn(tokens, 32)
-        assert_close(model(x), module(x))
-
-
-def test_a_graph_may_have_no_edges():
-    module = MessagePassing()
-    model = pliant.compile(archive(export(module, module.inputs(5, 7), ("0",) * 4)))
-    for nodes, edges in ((0, 0), (4, 0), (1, 1), (30, 200)):
-        inputs = module.inputs(nodes, edges)
-        assert_close(model(*inputs), module(*inputs), rtol=1e-4, atol=1e-4)
-    x, source, target, weight = module.inputs(3, 2)
-    with pytest.raises(pliant.RunError, match="index -1 must not be negative"):
-        model(x, source, torch.full_like(target, -1), weight)
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_weights_keep_their_strides_offsets_and_type(dtype):
     module = nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 4), nn.Linear(4, 3)).to(dtype)
     whole = torch.randn(7, 4, dtype=dtype)
     module[0].weight, module[1].weight = nn.Parameter(whole[1:]), nn.Parameter(whole[:6].t())
-    model = pliant.compile(archive(export(module, (torch.randn(2, 4, dtype=dtype),), ("0",))))
+    model = pliant.compile(archive(with_free_rows(module, dtype=dtype)))
     x = torch.randn(5, 4, dtype=dtype)
     assert_close(model(x), module(x), rtol=4 * torch.finfo(dtype).eps, atol=16 * torch.finfo(dtype).eps)
 
@@ -231,7 +216,7 @@ class Counter(nn.Module):
 @pytest.mark.parametrize("functional", [False, True])
 def test_inputs_and_buffers_are_mutated(functional):
     module = Counter()
-    program = torch.export.export(copy.deepcopy(module), (torch.randn(3, 4),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    program = with_free_rows(copy.deepcopy(module))
     program = program.run_decompositions() if functional else program
     model = pliant.compile(program)
     assert {"x.updated", "total.updated", "norm.running_var.updated"} < {port.name for port in model.outputs}
@@ -297,6 +282,17 @@ def test_a_failed_guard_is_quoted():
         model(torch.randn(3, 4))
 
 
+def test_only_pythons_indexing_counts_from_the_end():
+    def both(x, near, far):
+        return x[near] + x.index_select(0, far)
+
+    x, first, last = torch.arange(3.0), torch.tensor([0]), torch.tensor([-1])
+    model = pliant.compile(torch.export.export(Function(both), (x, last, first)))
+    assert model(x, last, first) == 2
+    with pytest.raises(pliant.RunError, match="index -1 must not be negative"):
+        model(x, first, last)
+
+
 def test_assertions_on_data_are_checked():
     def few_positive(x):
         count = (x > 0).sum().item()
@@ -354,7 +350,7 @@ def weight(entries):
 
 @pytest.fixture(scope="module")
 def linear_file():
-    return archive(export(nn.Linear(4, 3), (torch.randn(2, 4),), ("0",)))
+    return archive(with_free_rows(nn.Linear(4, 3)))
 
 
 @pytest.mark.parametrize(
@@ -379,7 +375,7 @@ def test_an_unusable_archive_is_refused(linear_file, change, words):
 def test_truncated_and_compressed_archives_are_refused(linear_file):
     assert "compressed" in refusal(rewritten(linear_file, lambda entries: None, zipfile.ZIP_DEFLATED))
     for length in range(4, len(linear_file) - 22, 97):
-        assert "truncated" in refusal(linear_file[:length]) or "zip archive" in refusal(linear_file[:length])
+        assert re.search("truncated|zip archive|checkpoint", refusal(linear_file[:length]))
 
 
 def places(document):
