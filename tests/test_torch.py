@@ -41,7 +41,9 @@ def archive(program):
 
 
 def with_free_rows(module, rows=5, dtype=None):
-    return torch.export.export(module, (torch.randn(rows, 4, dtype=dtype),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    return torch.export.export(
+        module, (torch.randn(rows, 4, dtype=dtype),), dynamic_shapes=({0: Dim.DYNAMIC},)
+    )
 
 
 def rows_program(function, rows=5):
@@ -125,7 +127,11 @@ def promotions(x):
 PROGRAMS = {
     "floor_divide": lambda x: (x // 0.3, (x * 9).long() // -4, (x * 9).long() % -4, x.fmod(0.3)),
     "cat_skips_empty": lambda x: torch.cat([torch.empty(0), x, x.long()], 1),
-    "sizes_as_numbers": lambda x: (x / math.sqrt(2) * (x.shape[0] / 3) ** 0.5, x.shape[0] // 2, x.numel() > 9),
+    "sizes_as_numbers": lambda x: (
+        x / math.sqrt(2) * (x.shape[0] / 3) ** 0.5,
+        x.shape[0] // 2,
+        x.numel() > 9,
+    ),
     "masked_select": lambda x: (x[x > 0], torch.where(x > 1), x[x[:, 0] > 0].sum(0)),
     "cond": lambda x: torch.cond(x.sum() > 0, lambda y: y.exp(), lambda y: y.flip(1) - 1, (x,)),
     **{
@@ -192,7 +198,10 @@ def test_arguments_and_results_keep_their_structure():
     )
     x, parts, count, mode = arguments(6, 5)
     want = nested(x, parts, count, mode, scale=scale)
-    for got in model(x, parts, count, mode, scale=scale), model(x, parts, scale=scale, mode=mode, count=count):
+    for got in (
+        model(x, parts, count, mode, scale=scale),
+        model(x, parts, scale=scale, mode=mode, count=count),
+    ):
         assert got["rest"][:2] == [None, "fast"]
         assert_close((got["sum"], got["rest"][2]), (want["sum"], want["rest"][2]))
     with pytest.raises(pliant.InputError, match="exported as 'fast', but is 'slow'"):
@@ -310,7 +319,16 @@ def test_assertions_on_data_are_checked():
 
 def test_the_command_needs_no_python(command, tmp_path):
     torch.export.save(rows_program(lambda x: x.relu().sum(1)), tmp_path / "model.pt2")
-    command("compile", tmp_path / "model.pt2", "--dim", "x[0]=..8", "--output", "relu", "-o", tmp_path / "m.pliant")
+    command(
+        "compile",
+        tmp_path / "model.pt2",
+        "--dim",
+        "x[0]=..8",
+        "--output",
+        "relu",
+        "-o",
+        tmp_path / "m.pliant",
+    )
     assert "x[0]: 0..8" in command("show", tmp_path / "m.pliant").stdout
     x = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
     np.save(tmp_path / "x.npy", x)
@@ -357,7 +375,10 @@ def linear_file():
     ("change", "words"),
     [
         (lambda entries: weight(entries).update(use_pickle=True), "weight 'weight'.*never unpickles"),
-        (lambda entries: entries.update({"data/weights/model.pt": b"\x80\2"}), "never unpickles.*2.9 or later"),
+        (
+            lambda entries: entries.update({"data/weights/model.pt": b"\x80\2"}),
+            "never unpickles.*2.9 or later",
+        ),
         (lambda entries: entries.update({"data.pkl": b"\x80\2"}), "PyTorch checkpoint"),
         (lambda entries: entries.pop("models/model.json"), "older PyTorch"),
         (lambda entries: entries["models/model.json"]["schema_version"].update(major=9), "schema version 9"),
@@ -426,9 +447,13 @@ def test_the_backend_serves_every_size_and_follows_changed_weights():
 def test_the_backend_computes_gradients():
     module = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
     x = torch.randn(6, 4)
-    got = torch.autograd.grad(torch.compile(module, backend=backend, dynamic=True)(x).sum(), module.parameters())
+    got = torch.autograd.grad(
+        torch.compile(module, backend=backend, dynamic=True)(x).sum(), module.parameters()
+    )
     assert_close(got, torch.autograd.grad(module(x).sum(), module.parameters()))
 
 
 def test_pytorch_is_imported_only_when_it_is_used():
-    subprocess.run([sys.executable, "-c", "import pliant, sys; assert 'torch' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import pliant, sys; assert 'torch' not in sys.modules"], check=True
+    )

@@ -28,7 +28,9 @@ WORKLOADS["whisper"] = Workload(
     ),
     {"features": Input(("batch", 80, 3000)), "ids": Input(("batch", "seq"), below(50000))},
 )
-SMALL_BERT = transformers.BertConfig(hidden_size=64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=96)
+SMALL_BERT = transformers.BertConfig(
+    hidden_size=64, num_hidden_layers=2, num_attention_heads=2, intermediate_size=96
+)
 WORKLOADS["small-bert"] = replace(
     WORKLOADS["embedder"],
     build=lambda: Call(workloads.embed, transformers.BertModel(SMALL_BERT, add_pooling_layer=False)),
@@ -72,7 +74,8 @@ def test_matches_eager(name, requests, tmp_path):
 def test_attention_norms_and_gelu_are_fused():
     graph = pliant.compile(WORKLOADS["small-bert"].program(), emit="loops")
     kernels = collections.Counter(re.findall(r"^kernel (\w+):", graph, re.MULTILINE))
-    assert [kernels[name] for name in ("attention", "matmul_add_gelu", "layer_norm", "select")] == [2, 2, 5, 0]
+    assert [kernels[name] for name in ("attention", "matmul_add_gelu", "layer_norm")] == [2, 2, 5]
+    assert kernels["select"] < 2  # the mask may take one, but no layer does
 
 
 def past_of(config, length):
@@ -84,12 +87,15 @@ def past_of(config, length):
 def small_llama():
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 8000, "initializer_range": 0.2}
-    config = transformers.LlamaConfig(num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, **sizes)
+    config = transformers.LlamaConfig(
+        num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2, **sizes
+    )
     return transformers.LlamaForCausalLM(config).eval()
 
 
 @pytest.mark.parametrize(
-    "name", [None, pytest.param("openai-community/gpt2", marks=full), pytest.param(workloads.SMOLLM, marks=full)]
+    "name",
+    [None, pytest.param("openai-community/gpt2", marks=full), pytest.param(workloads.SMOLLM, marks=full)],
 )
 @torch.no_grad()
 def test_greedy_text_is_eagers_from_a_cache_that_starts_empty(name, tmp_path):

@@ -36,7 +36,9 @@ UNINITIALISED = r"(new_)?empty.*|resize_.*"
 ANY_OF_EQUALS = r"topk|kthvalue|mode|(nan)?median|sort"
 
 OPS = {
-    op.full_name: op for op in op_db if not any(re.fullmatch(names, op.full_name) for names in LEFT_OUT.values())
+    op.full_name: op
+    for op in op_db
+    if not any(re.fullmatch(names, op.full_name) for names in LEFT_OUT.values())
 }
 
 
@@ -100,6 +102,8 @@ def cases_of(op: Any, most: int) -> Iterator[Case]:
 
 def exported(cases: Sequence[Case]) -> Iterator[tuple[Together, Any]]:
     """Programs for all the cases that export."""
+    if not cases:
+        return
     module = Together(cases)
     try:
         program = torch.export.export(module, (module.inputs(),))

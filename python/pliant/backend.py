@@ -63,7 +63,9 @@ def as_program(module: Any) -> Any:
     results = module.graph.output_node().args[0]
     outputs = [signature.OutputSpec(signature.OutputKind.USER_OUTPUT, argument_of(x), None) for x in results]
     in_spec = pytree.tree_structure(((0,) * (len(inputs) - len(constants)), {}))
-    call = ModuleCallEntry("", ModuleCallSignature([], [], in_spec, pytree.tree_structure([0] * len(outputs))))
+    call = ModuleCallEntry(
+        "", ModuleCallSignature([], [], in_spec, pytree.tree_structure([0] * len(outputs)))
+    )
     program = ExportedProgram(
         module, module.graph, ExportGraphSignature(inputs, outputs), {}, {}, [call], constants=constants
     )

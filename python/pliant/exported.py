@@ -27,12 +27,18 @@ def is_supported(op: Any) -> bool:
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's own, for each op that the importer lacks."""
     known = {**decomposition_table, **torch.export.default_decompositions().materialize()}
-    return {op: rule for op, rule in known.items() if isinstance(op, torch._ops.OpOverload) and not is_supported(op)}
+    return {
+        op: rule
+        for op, rule in known.items()
+        if isinstance(op, torch._ops.OpOverload) and not is_supported(op)
+    }
 
 
 def ops_in(program: Any) -> Iterator[Any]:
     for module in program.graph_module.modules():
-        yield from (node.target for node in module.graph.nodes if isinstance(node.target, torch._ops.OpOverload))
+        yield from (
+            node.target for node in module.graph.nodes if isinstance(node.target, torch._ops.OpOverload)
+        )
 
 
 def decomposed(program: Any) -> Any:
@@ -40,7 +46,9 @@ def decomposed(program: Any) -> Any:
         result = program.run_decompositions(decompositions())
     except Exception as error:
         missing = ", ".join(sorted({str(op) for op in ops_in(program) if not is_supported(op)}))
-        raise CompileError(f"the model needs ops that PyTorch failed to decompose: {missing}: {error}") from error
+        raise CompileError(
+            f"the model needs ops that PyTorch failed to decompose: {missing}: {error}"
+        ) from error
     result._guards_code = program._guards_code  # which a program that was loaded from a file would lose
     return result
 
@@ -85,7 +93,9 @@ class ExportedModel(Model):
             if not isinstance(argument, ConstantArgument):
                 feed[argument.name] = leaf
             elif type(leaf) is not type(argument.value) or repr(leaf) != repr(argument.value):
-                raise InputError(f"input {argument.name!r} was exported as {argument.value!r}, but is {leaf!r:.80}")
+                raise InputError(
+                    f"input {argument.name!r} was exported as {argument.value!r}, but is {leaf!r:.80}"
+                )
         outputs = self.run({name: as_tensor(value) for name, value in feed.items()})
         outputs = [torch.as_tensor(output) for output in outputs]
         for port, output in zip(self.outputs, outputs, strict=True):

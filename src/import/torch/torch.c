@@ -111,6 +111,7 @@ static Values import_program(Program *p) {
     Values outputs = import_outputs(p);
     if (!find_mutated(p)) return outputs;
     graph_forget_effects(g);
+    g->inputs_by_name = (Map){0};
     g->inputs.count = p->states.count = 0;
     return import_program(p);
 }
