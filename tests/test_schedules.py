@@ -48,6 +48,27 @@ def test_maps_across_memory(nodes, expected):
         np.testing.assert_array_equal(run_on_any_threads(model, integers(*shape)), expected(integers(*shape)))
 
 
+@pytest.mark.parametrize("channels", [24, 48, 80, "c"])
+def test_windows_over_channels_that_lie_last(channels):
+    model = parse(
+        18,
+        f"""(float[1,h,w,{channels}] x) => (float[1,?,?,?] y) {{
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)  most = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(planes)
+        positive = Relu(most)  y = Transpose<perm = [0, 2, 3, 1]>(positive) }}""",
+    )
+    x = integers(1, 5, 7, 150 if channels == "c" else channels)
+    padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    expected = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((4, 5)).clip(0)
+    np.testing.assert_array_equal(run_on_any_threads(model, x), expected)
+
+
+def test_clamps_keep_nan_and_give_zero_its_sign():
+    model = parse(18, "(float[n] x) => (float[n] y) <float six = {6}> { r = Relu(x)  y = Min(six, r) }")
+    y = pliant.compile(model)(np.float32([np.nan, -0.0, -1, 7, 3] * 9))
+    np.testing.assert_array_equal(y, [np.nan, 0, 0, 6, 3] * 9)
+    assert not np.signbit(y[y == 0]).any()
+
+
 @pytest.mark.parametrize("name", ["float", "double", "int32", "int64"])
 def test_products_of_each_type(name):
     model = parse(

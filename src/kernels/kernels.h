@@ -11,19 +11,19 @@ enum {
 };
 
 // sums[m * sums_stride + n] = the sum over run and k of
-//     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * width + n],
+//     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * panel_stride + n],
 // for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0,
 // unless it has more than 2^15 terms.
-// `width` is a multiple of WIDEST_LANES, at most PANEL_WIDTH. `panel` and `sums` are aligned to 64 bytes.
-// `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
+// `width` <= `panel_stride` <= PANEL_WIDTH are multiples of WIDEST_LANES. `panel` and `sums` are aligned to
+// 64 bytes. `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                    i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
-                    i64 sums_stride);
+                    i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
+                    f32 *sums, i64 sums_stride);
 // The same for other types. A panel of bf16 gives the sums that it would as f32, bit for bit.
 #define PANEL_KERNEL(T, Weight)                                                                              \
     void multiply_##Weight##_panel(const T *left, const i64 *rows, i64 row_count, const i64 *run_offsets,    \
-                                   i64 run_count, i64 run_length, const Weight *panel, i64 width,            \
-                                   const Weight *upcoming, T *sums, i64 sums_stride)
+                                   i64 run_count, i64 run_length, const Weight *panel, i64 panel_stride,     \
+                                   i64 width, const Weight *upcoming, T *sums, i64 sums_stride)
 PANEL_KERNEL(f32, bf16);
 PANEL_KERNEL(f64, f64); // it rounds each product
 PANEL_KERNEL(i32, i32);

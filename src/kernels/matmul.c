@@ -15,14 +15,29 @@ enum {
     PART_ROWS = 8 * TILE_ROWS,
 };
 
+// The arguments of multiply_panel.
+typedef struct {
+    const f32 *left;
+    const i64 *rows;
+    i64 row_count;
+    const i64 *run_offsets;
+    i64 run_count, run_length;
+    const char *panel;
+    i64 panel_stride, width;
+    const char *upcoming;
+    f32 *sums;
+    i64 sums_stride;
+    i64 weight_bytes; // of an f32 or a bf16
+} Product;
+
 // Some whole runs, or a part of one.
 typedef struct {
     const f32 *left;
     const i64 *run_offsets;
     i64 run_count;
     i64 start, length; // within each run
-    i64 width, sums_stride;
-    i64 weight_bytes;  // of one element of the panel, an f32 or a bf16
+    i64 step;          // from one row of the panel to the next, in bytes
+    i64 sums_stride;
     boolean continues; // the sums hold the results of earlier blocks
     // While one block is multiplied, the next is fetched: `pace` bytes at each step of each tile.
     const char *ahead;
@@ -67,7 +82,7 @@ INLINE void multiply_tile(int height, int vectors, i64 bytes, Block *block, cons
         }
     }
 
-    const i64 length = block->length, step = block->width * bytes, pace = block->pace;
+    const i64 length = block->length, step = block->step, pace = block->pace;
     const char *ahead = block->ahead;
     for (i64 run = 0; run < block->run_count; run++) {
         const f32 *row[TILE_ROWS];
@@ -117,28 +132,27 @@ static Tile *const TILES[TILE_ROWS][TILE_VECTORS][2] = {EACH_TILE(X)};
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
 // Tiles differ in height by one at most, since a short tile spends its time on loads. `next` may be null.
-static void multiply_block(Block *block, const i64 *rows, i64 row_count, const char *panel, const char *next,
-                           f32 *sums) {
-    i64 tiles = divide_up(row_count, TILE_ROWS), columns = index_min(block->width, TILE_COLUMNS);
-    i64 least_height = row_count / tiles, taller_tiles = row_count % tiles;
+static void multiply_block(const Product *p, Block *block, const char *panel, const char *next) {
+    i64 tiles = divide_up(p->row_count, TILE_ROWS), columns = index_min(p->width, TILE_COLUMNS);
+    i64 least_height = p->row_count / tiles, taller_tiles = p->row_count % tiles;
     block->ahead = next ? next : panel;
-    block->pace = next ? divide_up(columns * block->weight_bytes, tiles) : 0;
-    for (i64 tile = 0; tile < tiles; tile++) {
+    block->pace = next ? divide_up(columns * p->weight_bytes, tiles) : 0;
+    for (i64 tile = 0, row = 0; tile < tiles; tile++) {
         i64 height = least_height + (tile < taller_tiles);
-        Tile *multiply_one = TILES[height - 1][columns / LANES - 1][block->weight_bytes == sizeof(bf16)];
-        for (i64 column = 0; column < block->width; column += columns)
-            multiply_one(block, rows, panel + column * block->weight_bytes, sums + column);
-        rows += height;
-        sums += height * block->sums_stride;
+        Tile *multiply_one = TILES[height - 1][columns / LANES - 1][p->weight_bytes == sizeof(bf16)];
+        for (i64 column = 0; column < p->width; column += columns)
+            multiply_one(block, p->rows + row, panel + column * p->weight_bytes,
+                         p->sums + row * p->sums_stride + column);
+        row += height;
     }
 }
 
 // The most rows of the panel in a block. Deep blocks save and restore the sums less often. But with few rows
 // L2 is busy taking in the next block, so tiles after the first should find this one in L1.
-static i64 block_depth(i64 row_count, i64 width, i64 weight_bytes) {
-    boolean has_one_tile = row_count <= TILE_ROWS && width <= TILE_COLUMNS;
-    return (has_one_tile || row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
-           (width * weight_bytes);
+static i64 block_depth(const Product *p) {
+    boolean has_one_tile = p->row_count <= TILE_ROWS && p->width <= TILE_COLUMNS;
+    return (has_one_tile || p->row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
+           (p->width * p->weight_bytes);
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.
@@ -146,25 +160,19 @@ static i64 even_part(i64 total, i64 limit) {
     return total <= limit ? total : divide_up(total, divide_up(total, limit));
 }
 
-INLINE void multiply_blocks(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
-                            i64 run_count, i64 run_length, const char *panel, i64 width, const char *upcoming,
-                            f32 *sums, i64 sums_stride, i64 weight_bytes) {
-    if (row_count == 0 || width == 0) return;
-    Block block = {.left = left, .width = width, .sums_stride = sums_stride, .weight_bytes = weight_bytes};
-    if (run_count == 0 || run_length == 0) {
-        multiply_block(&block, rows, row_count, panel, 0, sums); // a block of no runs stores zeros
-        return;
-    }
-    const char *end = panel + run_count * run_length * width * weight_bytes;
-    i64 depth = block_depth(row_count, width, weight_bytes), length = even_part(run_length, depth);
-    i64 runs = run_count > 1 && run_length < depth ? even_part(run_count, depth / run_length) : 1;
-    for (i64 run = 0; run < run_count; run += runs) {
-        block.run_offsets = run_offsets + run;
-        block.run_count = index_min(runs, run_count - run);
-        for (block.start = 0; block.start < run_length; block.start += length) {
-            block.length = index_min(length, run_length - block.start);
-            const char *next = panel + block.run_count * block.length * width * weight_bytes;
-            multiply_block(&block, rows, row_count, panel, next < end ? next : upcoming, sums);
+static void multiply_blocks(const Product *p) {
+    Block block = {.left = p->left, .step = p->panel_stride * p->weight_bytes, .sums_stride = p->sums_stride};
+    const char *panel = p->panel, *end = panel + p->run_count * p->run_length * block.step;
+    if (panel == end) return multiply_block(p, &block, panel, 0); // a block of no runs stores zeros
+    i64 depth = block_depth(p), length = even_part(p->run_length, depth);
+    i64 runs = p->run_count > 1 && p->run_length < depth ? even_part(p->run_count, depth / p->run_length) : 1;
+    for (i64 run = 0; run < p->run_count; run += runs) {
+        block.run_offsets = p->run_offsets + run;
+        block.run_count = index_min(runs, p->run_count - run);
+        for (block.start = 0; block.start < p->run_length; block.start += length) {
+            block.length = index_min(length, p->run_length - block.start);
+            const char *next = panel + block.run_count * block.length * block.step;
+            multiply_block(p, &block, panel, next < end ? next : p->upcoming);
             block.continues = 1;
             panel = next;
         }
@@ -172,47 +180,50 @@ INLINE void multiply_blocks(const f32 *left, const i64 *rows, i64 row_count, con
 }
 
 // One chain would lose the small terms of a very long sum. So each part has its own, and those are added in
-// f64.
-static void multiply_parts(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets,
-                           i64 run_count, i64 run_length, const char *panel, i64 width, f32 *sums,
-                           i64 sums_stride, i64 weight_bytes) {
+// f64. This takes the rows from `first_row`, and at most PART_ROWS of them.
+static void multiply_parts(const Product *whole, i64 first_row) {
     f64 totals[PART_ROWS][PANEL_WIDTH];
-    i64 runs = index_max(PART_TERMS / run_length, 1);
-    for (i64 run = 0; run < run_count; run += runs)
-        for (i64 start = 0; start < run_length; start += PART_TERMS) {
-            multiply_blocks(left + start, rows, row_count, run_offsets + run,
-                            index_min(runs, run_count - run), index_min(PART_TERMS, run_length - start),
-                            panel + (run * run_length + start) * width * weight_bytes, width, 0, sums,
-                            sums_stride, weight_bytes);
-            for (i64 m = 0; m < row_count; m++)
-                for (i64 n = 0; n < width; n++)
-                    totals[m][n] = (run || start ? totals[m][n] : 0) + sums[m * sums_stride + n];
+    Product part = *whole;
+    part.rows += first_row;
+    part.row_count = index_min(PART_ROWS, whole->row_count - first_row);
+    part.sums += first_row * part.sums_stride;
+    part.upcoming = 0;
+    i64 runs = index_max(PART_TERMS / whole->run_length, 1);
+    for (i64 run = 0; run < whole->run_count; run += runs)
+        for (i64 start = 0; start < whole->run_length; start += PART_TERMS) {
+            part.left = whole->left + start;
+            part.run_offsets = whole->run_offsets + run;
+            part.run_count = index_min(runs, whole->run_count - run);
+            part.run_length = index_min(PART_TERMS, whole->run_length - start);
+            part.panel =
+                whole->panel + (run * whole->run_length + start) * part.panel_stride * part.weight_bytes;
+            multiply_blocks(&part);
+            for (i64 m = 0; m < part.row_count; m++)
+                for (i64 n = 0; n < part.width; n++)
+                    totals[m][n] = (run || start ? totals[m][n] : 0) + part.sums[m * part.sums_stride + n];
         }
-    for (i64 m = 0; m < row_count; m++)
-        for (i64 n = 0; n < width; n++) sums[m * sums_stride + n] = (f32)totals[m][n];
+    for (i64 m = 0; m < part.row_count; m++)
+        for (i64 n = 0; n < part.width; n++) part.sums[m * part.sums_stride + n] = (f32)totals[m][n];
 }
 
-INLINE void multiply(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                     i64 run_length, const char *panel, i64 width, const char *upcoming, f32 *sums,
-                     i64 sums_stride, i64 weight_bytes) {
-    const i64 only_run = 0;
-    if (!run_offsets) run_offsets = &only_run;
-    if (run_count * run_length <= LONGEST_CHAIN)
-        return multiply_blocks(left, rows, row_count, run_offsets, run_count, run_length, panel, width,
-                               upcoming, sums, sums_stride, weight_bytes);
-    for (i64 row = 0; row < row_count; row += PART_ROWS)
-        multiply_parts(left, rows + row, index_min(PART_ROWS, row_count - row), run_offsets, run_count,
-                       run_length, panel, width, sums + row * sums_stride, sums_stride, weight_bytes);
+INLINE void multiply(Product *p) {
+    static const i64 ONLY_RUN = 0;
+    if (p->row_count == 0 || p->width == 0) return;
+    if (!p->run_offsets) p->run_offsets = &ONLY_RUN;
+    if (p->run_count * p->run_length <= LONGEST_CHAIN) return multiply_blocks(p);
+    for (i64 row = 0; row < p->row_count; row += PART_ROWS) multiply_parts(p, row);
 }
+
+#define PRODUCT_OF_ARGUMENTS                                                                                 \
+    (Product) {                                                                                              \
+        left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, panel_stride, width, \
+            (const char *)upcoming, sums, sums_stride, sizeof *panel                                         \
+    }
 
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                    i64 run_length, const f32 *panel, i64 width, const f32 *upcoming, f32 *sums,
-                    i64 sums_stride) {
-    multiply(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
-             (const char *)upcoming, sums, sums_stride, sizeof *panel);
+                    i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
+                    f32 *sums, i64 sums_stride) {
+    multiply(&PRODUCT_OF_ARGUMENTS);
 }
 
-PANEL_KERNEL(f32, bf16) {
-    multiply(left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, width,
-             (const char *)upcoming, sums, sums_stride, sizeof *panel);
-}
+PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS); }

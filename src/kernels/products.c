@@ -21,7 +21,7 @@
                         row[m] = left + rows[index_min(first + m, row_count - 1)] +                          \
                                  (run_offsets ? run_offsets[run] : 0);                                       \
                     }                                                                                        \
-                    for (i64 k = 0; k < run_length; k++, weights += width) {                                 \
+                    for (i64 k = 0; k < run_length; k++, weights += panel_stride) {                          \
                         EACH_ROW(m) {                                                                        \
                             EACH_VECTOR(n) { tile[m][n] += (Lane)row[m][k] * ((const Vector *)weights)[n]; } \
                         }                                                                                    \

@@ -26,18 +26,26 @@ static void replace_greatest(u64 *heap, i64 count, u64 key) {
 }
 
 // Moves the `count` least keys to the front, in their original order. Of equal keys the earliest stay.
+// Only those that ever enter the heap are looked at twice.
 static void select_least(Items items, i64 length, i64 count, u64 *heap) {
     for (i64 at = 0; at < count; at++) heap[at] = ~(u64)0;
-    for (i64 at = 0; at < length; at++)
-        if (items.keys[at] < heap[0]) replace_greatest(heap, count, items.keys[at]);
-    const u64 limit = heap[0];
+    i64 entered = 0;
+    u64 limit = heap[0];
+    for (i64 at = 0; at < length; at++) {
+        u64 key = items.keys[at];
+        if (key >= limit && at >= count) continue;
+        replace_greatest(heap, count, key);
+        limit = heap[0];
+        items.keys[entered] = key;
+        items.positions[entered++] = (u64)at;
+    }
     i64 ties = 0;
     for (i64 at = 0; at < count; at++) ties += heap[at] == limit;
     for (i64 at = 0, kept = 0; kept < count; at++) {
         u64 key = items.keys[at];
         if (key > limit || (key == limit && ties-- <= 0)) continue;
         items.keys[kept] = key;
-        items.positions[kept++] = (u64)at;
+        items.positions[kept++] = items.positions[at];
     }
 }
 

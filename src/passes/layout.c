@@ -7,7 +7,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { LAST = 2 * MAX_RANK, NO_KEY = -1 };
+enum { LAST = 2 * MAX_RANK, NO_KEY = -1, SHORTEST_ROW = 16 };
 
 // Axes by ascending key, stably. An axis without a key stays behind the one before it.
 static Order sorted_by(int *keys, int rank) {
@@ -95,11 +95,20 @@ typedef struct {
     Map outputs;  // of the graph and of its regions
 } Layouts;
 
-// The order of the first permuted operand that spans all the axes.
+// Whether rows would otherwise be read across memory, and would be long enough for vectors.
+static bool straightens_rows(Graph *g, const Order *order, const Shape *shape) {
+    int last = shape->rank - 1, place = last;
+    while (last > 0 && expr_is(shape->at[last], 1)) last--;
+    while (place > 0 && expr_is(shape->at[order->axes[place]], 1)) place--;
+    return last > 0 && order->axes[place] != last &&
+           expr_bounds(g->arith, shape->at[order->axes[place]]).high >= SHORTEST_ROW;
+}
+
+// The order of the first operand that spans all the axes, and was permuted or is read transposed.
 static Order operand_order(Graph *g, const Layouts *layouts, const Value *value) {
     Scalars parts = scalar_parts(g, value->body);
     each (part, parts) {
-        if (!(*part)->source || !map_get(&layouts->permuted, (*part)->source)) continue;
+        if (!(*part)->source || (*part)->source->op == OP_CONSTANT) continue;
         int keys[MAX_RANK];
         bool spans = true;
         for (int axis = 0; axis < value->shape.rank; axis++) {
@@ -108,7 +117,10 @@ static Order operand_order(Graph *g, const Layouts *layouts, const Value *value)
                 if (scalar_mentions((*part)->args[k], g->axes[axis])) keys[axis] = k;
             spans &= keys[axis] != NO_KEY || expr_is(value->shape.at[axis], 1);
         }
-        if (spans) return sorted_by(keys, value->shape.rank);
+        Order order = sorted_by(keys, value->shape.rank);
+        if (spans &&
+            (map_get(&layouts->permuted, (*part)->source) || straightens_rows(g, &order, &value->shape)))
+            return order;
     }
     return (Order){0};
 }

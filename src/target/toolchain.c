@@ -12,7 +12,7 @@
 // compiler would otherwise round a loop's body and its tail differently.
 #define COMPILE_FLAGS                                                                                        \
     "-c -pipe -std=gnu11 -fPIC -fvisibility=hidden -ffp-contract=off -fwrapv -fno-math-errno "               \
-    "-fno-stack-protector -Werror=implicit-function-declaration"
+    "-ftree-vectorize -fno-stack-protector -Werror=implicit-function-declaration"
 #define LINK_FLAGS "-shared -nostdlib -Wl,--gc-sections,-z,noexecstack,--build-id=none"
 
 enum { MAX_PARALLEL_BUILDS = 16, MAX_SHOWN_LOG = 2000 };

@@ -25,8 +25,9 @@ static Fenced truncate_panel(f32 *panel, i64 count) {
 
 static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 width, u64 *seed) {
     i64 row_length = span(run_count, run_length + 3, run_length), stride = width + 16 * random_below(seed, 2);
+    i64 panel_stride = random_below(seed, 2) ? width : PANEL_WIDTH;
     Fenced input = fenced_random(row_count * row_length, seed);
-    Fenced panel = fenced_random(run_count * run_length * width, seed);
+    Fenced panel = fenced_random(run_count * run_length * panel_stride, seed);
     Fenced output = fenced_untouched(span(row_count, stride, width));
     Fenced row_list = fenced_new(row_count, sizeof(i64)), offset_list = fenced_new(run_count, sizeof(i64));
     const f32 *left = input.data, *weights = panel.data;
@@ -37,12 +38,12 @@ static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 widt
 
     const f32 *upcoming = random_below(seed, 2) ? weights : NULL;
     if (random_below(seed, 2)) {
-        multiply_panel(left, rows, row_count, offsets, run_count, run_length, weights, width, upcoming, sums,
-                       stride);
+        multiply_panel(left, rows, row_count, offsets, run_count, run_length, weights, panel_stride, width,
+                       upcoming, sums, stride);
     } else {
-        Fenced halves = truncate_panel(panel.data, run_count * run_length * width);
-        multiply_bf16_panel(left, rows, row_count, offsets, run_count, run_length, halves.data, width,
-                            upcoming ? halves.data : NULL, sums, stride);
+        Fenced halves = truncate_panel(panel.data, run_count * run_length * panel_stride);
+        multiply_bf16_panel(left, rows, row_count, offsets, run_count, run_length, halves.data, panel_stride,
+                            width, upcoming ? halves.data : NULL, sums, stride);
         fenced_free(halves);
     }
 
@@ -51,8 +52,8 @@ static void check_product(i64 row_count, i64 run_count, i64 run_length, i64 widt
         f32 sum = n < width ? 0 : UNTOUCHED;
         for (i64 run = 0; run < run_count && n < width; run++)
             for (i64 k = 0; k < run_length; k++)
-                sum = fma_f32(left[rows[m] + offsets[run] + k], weights[(run * run_length + k) * width + n],
-                              sum);
+                sum = fma_f32(left[rows[m] + offsets[run] + k],
+                              weights[(run * run_length + k) * panel_stride + n], sum);
         assert_same(sums[at], sum);
     }
     Fenced buffers[] = {input, panel, output, row_list, offset_list};

@@ -7,7 +7,7 @@
 enum {
     TILE_SIDE = 64,
     SHORTEST_SIDE = 8,
-    STRIP_COLUMNS = 256,
+    ROWS_AT_ONCE = 4,
     FEWEST_ROWS = 64, // fewer stay in the cache from one vector of columns to the next
     BLOCK_ROWS = 1 << 10,
 };
@@ -69,7 +69,17 @@ static void transpose_tiles(Kernel *k, const Axes *axes, int read, const Scalar 
          number_argument(k, scalar_stride(g, place->args[0], column)));
 }
 
-// A task keeps a strip of totals, and takes the rows into it one by one. Each block of rows has totals of its
+static const Scalar *with_rows(Graph *g, const Scalar *reduction, const Scalar *total, const Expr *first,
+                               int count) {
+    for (int row = 0; row < count; row++) {
+        Shape at = {1, {expr_offset(g->arith, first, row)}};
+        total = scalar_binary(g, reduction->function, total,
+                              scalar_substitute(g, reduction->args[0], bound_axes(g, reduction), &at));
+    }
+    return total;
+}
+
+// A task keeps a strip of totals, and takes the rows into it in order. Each block of rows has totals of its
 // own, as a long sum would otherwise lose its small terms.
 static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
     Graph *g = k->g;
@@ -77,9 +87,9 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
     const Scalar *reduction = scalar_reduction(value);
     int last = axes->variables.rank - 1;
     const Expr *column = axes->variables.at[last], *length = reduction->extents->at[0];
-    Split strips = split_evenly(a, axes->extents.at[last], STRIP_COLUMNS, WIDEST_LANES);
-    Buffer *totals = kernel_scratch(k, "totals", reduction->type, expr_int(a, STRIP_COLUMNS));
-    Buffer *parts = kernel_scratch(k, "parts", reduction->type, expr_int(a, STRIP_COLUMNS));
+    Split strips = split_into_strips(g, axes->extents.at[last], reduction->type);
+    Buffer *totals = kernel_scratch(k, "totals", reduction->type, strips.size);
+    Buffer *parts = kernel_scratch(k, "parts", reduction->type, strips.size);
 
     const Expr *strip = kernel_variable(k, "strip"), *block_rows = expr_int(a, BLOCK_ROWS);
     Axes tasks = without_axis(g, axes, last);
@@ -97,9 +107,17 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
         begin_loop(k, kernel_variable(k, "block"), expr_int(a, 0), expr_ceil_div(a, length, block_rows));
     const Expr *first = expr_mul(a, block, block_rows);
     store_along(k, column, own.first, own.end, part, identity);
-    begin_loop(k, bound_axes(g, reduction)[0], first, expr_min(a, expr_add(a, first, block_rows), length));
+    const Expr *rows = expr_min(a, block_rows, expr_sub(a, length, first)),
+               *step = kernel_variable(k, "step");
+    const Expr *whole = expr_div(a, rows, expr_int(a, ROWS_AT_ONCE));
+    begin_loop(k, step, expr_int(a, 0), whole);
+    store_along(
+        k, column, own.first, own.end, part,
+        with_rows(g, reduction, part, grid_offset(a, step, expr_int(a, ROWS_AT_ONCE), first), ROWS_AT_ONCE));
+    end(k);
+    begin_loop(k, step, expr_scale(a, whole, ROWS_AT_ONCE), rows);
     store_along(k, column, own.first, own.end, part,
-                scalar_binary(g, reduction->function, part, reduction->args[0]));
+                with_rows(g, reduction, part, expr_add(a, first, step), 1));
     end(k);
     store_along(k, column, own.first, own.end, total, scalar_binary(g, reduction->function, total, part));
     end(k);

@@ -71,7 +71,7 @@ static void print_launch(Host *host, const Kernel *k) {
     const Expr *scratch = expr_int(a, 0);
     each (buffer, k->buffers)
         if ((*buffer)->count) scratch = expr_add(a, scratch, scratch_bytes(g, *buffer));
-    map_put(p->job, &p->names, expr_as_atom(thread_count(g)), "call->threads");
+    map_put(p->job, &p->names, expr_as_atom(expr_variable(a, THREADS_VARIABLE)), "call->threads");
     each (size, printer.sizes)
         if (*size == following_bytes(g)) *size = expr_int(a, bytes_of_following_weight(host->plan, k));
     const Expr *grain =

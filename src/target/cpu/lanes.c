@@ -2,9 +2,13 @@
 // lane is computed by a small loop over the lanes, so every scalar can be printed.
 #include "target/cpu/lanes.h"
 
+#include <math.h>
+
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 #include "loops/strides.h"
+
+enum { MOST_CHAINS = 4, LONG_ROW = 256, MOST_WINDOW_TERMS = 1 << 10 };
 
 typedef struct {
     const Expr *variable; // in the source, it is the index of the first lane
@@ -117,6 +121,18 @@ static Accumulator vector_accumulator(Printer *p, const Scalar *x, const Lanes *
                          print_term, .context = (void *)lanes};
 }
 
+// A minimum or maximum with a constant is one instruction, but for the sign of a zero. NULL for all else.
+static const char *print_clamp(Printer *p, const Scalar *x, const char *const *operands) {
+    if (x->function != FN_MIN && x->function != FN_MAX) return NULL;
+    int constant = x->args[1]->kind == SCALAR_CONSTANT;
+    double limit = x->args[constant]->number.real;
+    bool rectifies = x->function == FN_MAX && limit == 0 && !signbit(limit);
+    if (x->args[constant]->kind != SCALAR_CONSTANT || isnan(limit) || (limit == 0 && !rectifies)) return NULL;
+    const char *text = formatted(p, "at_%s_vf32(%s, %s)", x->function == FN_MAX ? "least" : "most",
+                                 operands[!constant], operands[constant]);
+    return rectifies ? formatted(p, "(%s + 0.0F)", text) : text;
+}
+
 // NULL if x has no vector form.
 static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes) {
     if (x->kind == SCALAR_INDEX) return print_bound(p, x, lanes);
@@ -139,6 +155,8 @@ static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes
                          operand == TYPE_BOOL ? "select_vf32(%s, splat_vf32(1), splat_vf32(0))"
                                               : "not_vmask(eq_vf32(%s, splat_vf32(0)))",
                          operands[0]);
+    const char *bounded = print_clamp(p, x, operands);
+    if (bounded) return bounded;
     if (!logic && !(FUNCTION_INFO[x->function].traits & VECTORIZES)) return call_by_lane(p, x, operands);
     return print_call(p, x->function, vector_type(x->args[0]), operands);
 }
@@ -200,8 +218,101 @@ static void print_stores(Printer *p, const Lanes *lanes, const void *loop) {
     }
 }
 
+// A total waits for itself at each step, so several are kept at once, for vectors that lie side by side.
+typedef struct {
+    const Statement *loop;
+    const Scalar *reduction;
+    int count;
+    const Expr *end; // of the part of the loop that they divide
+    const char *totals, *total, *start;
+} Chains;
+
+static Chains name_chains(Printer *p, const Statement *loop, const Scalar *reduction) {
+    Arith *a = p->g->arith;
+    const Expr *length = expr_simplify(a, expr_sub(a, loop->end, loop->begin));
+    int count = MOST_CHAINS;
+    while (expr_is_constant(length) && count > 2 && length->constant / WIDEST_LANES % count) count--;
+    const Expr *rest = expr_mod(a, length, expr_int(a, (int64_t)count * WIDEST_LANES));
+    const char *totals = temporary(p, "totals");
+    return (Chains){loop,
+                    reduction,
+                    count,
+                    expr_simplify(a, expr_sub(a, loop->end, rest)),
+                    totals,
+                    formatted(p, "%s[chain]", totals),
+                    temporary(p, "start")};
+}
+
+static void clear_chains(Printer *p, const Chains *c) {
+    line(p, "vf32 %s[%d];", c->totals, c->count);
+    line(p, "UNROLLED for (int chain = 0; chain < %d; chain++) %s = %s;", c->count, c->total,
+         vector_accumulator(p, c->reduction, NULL).identity);
+}
+
+static void open_chain_steps(Printer *p, const Chains *c) {
+    const char *first = print_expr(p, c->loop->begin);
+    line(p, "for (i64 %s = %s; %s < %s; %s += %d * LANES) {", c->start, first, c->start,
+         print_expr(p, c->end), c->start, c->count);
+}
+
+static FactScope open_each_chain(Printer *p, const Chains *c) {
+    line(p, "UNROLLED for (int chain = 0; chain < %d; chain++) {", c->count);
+    line(p, "const i64 %s = %s + chain * LANES;", declare(p, c->loop->variable), c->start);
+    FactScope facts = enter_block(p);
+    assume_statement(p->g, c->loop);
+    return facts;
+}
+
+static void advance_chains(Printer *p, const Chains *c) {
+    FactScope facts = open_each_chain(p, c);
+    Lanes lanes = {c->loop->variable};
+    Accumulator accumulator = vector_accumulator(p, c->reduction, &lanes);
+    line(p, "%s = %s;", c->total, print_step(p, c->reduction, &accumulator, c->total));
+    close_loop(p, facts);
+}
+
+// The short reduction that a loop does for each lane, as in pooling or a depthwise convolution; or NULL.
+static const Scalar *window_of(Printer *p, const Statement *loop) {
+    const Statement *only = loop->body.count == 1 ? loop->body.items[0] : NULL;
+    const Scalar *window = only && only->values.count == 1 ? scalar_reduction(only->values.items[0]) : NULL;
+    if (!window || window->kind != SCALAR_REDUCE || window->type != TYPE_F32) return NULL;
+    Scalars parts = scalar_parts(p->g, only->values.items[0]);
+    Map guarded = guarded_parts(p->g, &parts);
+    Arith *a = p->g->arith;
+    bool suits = !map_get(&guarded, window) &&
+                 expr_bounds(a, shape_count(p->g, window->extents)).high <= MOST_WINDOW_TERMS &&
+                 expr_bounds(a, expr_sub(a, loop->end, loop->begin)).high >= 2L * WIDEST_LANES;
+    return suits ? window : NULL;
+}
+
+// The chains also share the window's loops and guards. Returns where they end.
+static const Expr *print_windows(Printer *p, const Statement *loop, const Scalar *window) {
+    Chains c = name_chains(p, loop, window);
+    open_chain_steps(p, &c);
+    clear_chains(p, &c);
+    begin_scalars(p, loop->body.items[0]->values);
+    FactScope loops[MAX_RANK];
+    for (int axis = 0; axis < window->extents->rank; axis++)
+        loops[axis] =
+            open_loop(p, bound_axes(p->g, window)[axis], expr_int(p->g->arith, 0), window->extents->at[axis]);
+    advance_chains(p, &c);
+    for (int axis = window->extents->rank - 1; axis >= 0; axis--) close_loop(p, loops[axis]);
+
+    FactScope facts = open_each_chain(p, &c);
+    map_put(p->job, &p->scope->vectors, window, c.total);
+    FactScope inner = enter_block(p);
+    print_stores(p, &(Lanes){loop->variable}, loop);
+    leave_block(p, inner);
+    close_loop(p, facts);
+    line(p, "}");
+    return c.end;
+}
+
 static void print_vector_loop(Printer *p, const Statement *loop) {
-    print_lane_loop(p, loop, print_stores, loop);
+    Statement rest = *loop;
+    const Scalar *window = window_of(p, loop);
+    if (window) rest.begin = print_windows(p, loop, window);
+    if (rest.begin != rest.end) print_lane_loop(p, &rest, print_stores, loop);
 }
 
 typedef struct {
@@ -217,10 +328,24 @@ static void print_reduction_step(Printer *p, const Lanes *lanes, const void *con
     line(p, "%s = %s;", r->total, step);
 }
 
+// Returns where the chains end.
+static const Expr *reduce_in_chains(Printer *p, const Scalar *x, const Statement *loop, const char *total) {
+    Chains c = name_chains(p, loop, x);
+    clear_chains(p, &c);
+    open_chain_steps(p, &c);
+    advance_chains(p, &c);
+    line(p, "}");
+    line(p, "UNROLLED for (int chain = 0; chain < %d; chain++) %s = %s;", c.count, total,
+         print_call(p, x->function, "vf32", (const char *[]){total, c.total}));
+    return c.end;
+}
+
 static void reduce_along_lanes(Printer *p, const Scalar *x, const Expr *from, const Expr *to,
                                const char *total) {
     Statement loop = {STATEMENT_VECTOR_LOOP, bound_axes(p->g, x)[x->extents->rank - 1], from, to};
-    print_lane_loop(p, &loop, print_reduction_step, &(Reducing){x, total});
+    if (expr_bounds(p->g->arith, expr_sub(p->g->arith, to, from)).high >= LONG_ROW)
+        loop.begin = reduce_in_chains(p, x, &loop, total);
+    if (loop.begin != to) print_lane_loop(p, &loop, print_reduction_step, &(Reducing){x, total});
 }
 
 static const char *print_reduction(Printer *p, const Scalar *x) {

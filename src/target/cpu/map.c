@@ -6,12 +6,28 @@
 enum {
     TASK_ELEMENTS = 4096, // about how many a task stores: enough to repay finding its position
     FEWEST_LANES = 4,
+    WIDEST_STRIP = 2048,
+    LINE_PAIR = 128, // bytes that a CPU fetches together, and that two threads should not share
 };
 
+static Split split_into(Arith *a, const Expr *total, const Expr *parts, int64_t most, int64_t unit) {
+    const Expr *units = expr_ceil_div(a, total, expr_max(a, expr_scale(a, parts, unit), expr_int(a, 1)));
+    return (Split){total, expr_simplify(a, parts), expr_simplify(a, expr_scale(a, units, unit)), most};
+}
+
 Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit) {
-    const Expr *count = expr_ceil_div(a, total, expr_int(a, most));
-    const Expr *units = expr_ceil_div(a, total, expr_max(a, expr_scale(a, count, unit), expr_int(a, 1)));
-    return (Split){total, expr_simplify(a, count), expr_simplify(a, expr_scale(a, units, unit)), most};
+    return split_into(a, total, expr_ceil_div(a, total, expr_int(a, most)), most, unit);
+}
+
+Split split_into_strips(Graph *g, const Expr *columns, Type type) {
+    Arith *a = g->arith;
+    int64_t unit = LINE_PAIR / TYPES[type].bytes;
+    if (expr_bounds(a, columns).high <= unit) return split_evenly(a, columns, unit, 1);
+    const Expr *threads = thread_count(g),
+               *rounds = expr_ceil_div(a, columns, expr_scale(a, threads, WIDEST_STRIP));
+    Split strips = split_into(a, columns, expr_mul(a, rounds, threads), WIDEST_STRIP, unit);
+    strips.count = expr_ceil_div(a, columns, expr_max(a, strips.size, expr_int(a, 1)));
+    return strips;
 }
 
 Range let_part(Kernel *k, const char *name, const Split *split, const Expr *part) {

@@ -48,11 +48,13 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     PanelTask task = begin_panel_tasks(k, &matmul.batch, &blocks, &right);
     Buffer *left = locate_left(k, &matmul, &runs, task.rows, row_offsets, run_offsets);
     Buffer *panels = kernel_parameter(k, right.packed);
-    multiply_panel_call(k,
-                        &(PanelProduct){element(k, left, zero), row_offsets, task.rows, run_offsets,
-                                        run_count, shape_count(g, &runs.within.extents),
-                                        element(k, panels, task.offset), element(k, panels, task.next_offset),
-                                        right.width, element(k, sums, zero), right.width});
+    const Expr *vectors =
+        expr_ceil_div(a, expr_sub(a, task.columns.end, task.columns.first), expr_int(a, WIDEST_LANES));
+    multiply_panel_call(
+        k, &(PanelProduct){element(k, left, zero), row_offsets, task.rows, run_offsets, run_count,
+                           shape_count(g, &runs.within.extents), element(k, panels, task.offset),
+                           element(k, panels, task.next_offset), expr_scale(a, vectors, WIDEST_LANES),
+                           element(k, sums, zero), right.width, right.width});
 
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), task.rows.first, task.rows.end);
     const Scalar *sum =

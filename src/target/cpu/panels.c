@@ -116,6 +116,7 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
          has_runs ? address_argument(k, product->run_offsets, zero) : (Argument){0},
          number_argument(k, has_runs ? product->run_count : expr_int(a, 1)),
          number_argument(k, product->run_length), (Argument){product->panel, true},
+         number_argument(k, product->panel_stride ? product->panel_stride : product->width),
          number_argument(k, product->width), (Argument){product->upcoming, true},
          (Argument){product->sums, true}, number_argument(k, product->sums_stride));
 }

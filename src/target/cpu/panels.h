@@ -38,6 +38,7 @@ typedef struct {
     const Expr *width;
     const Scalar *sums;
     const Expr *sums_stride;
+    const Expr *panel_stride; // if it is not the width
 } PanelProduct;
 
 void multiply_panel_call(Kernel *k, const PanelProduct *product);

@@ -25,9 +25,12 @@ void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
                  const Scalar *value);
 
-// Known only at a launch, and only for choosing what to prefetch: how many threads there are, and the size of
-// the weight that lies after the kernel's own.
-static inline const Expr *thread_count(Graph *g) { return expr_variable(g->arith, "$threads"); }
+// Known only at a launch, and never to decide the order of arithmetic: how many threads there are, and the
+// size of the weight that lies after the kernel's own.
+#define THREADS_VARIABLE "$threads"
+static inline const Expr *thread_count(Graph *g) {
+    return expr_max(g->arith, expr_variable(g->arith, THREADS_VARIABLE), expr_int(g->arith, 1));
+}
 static inline const Expr *following_bytes(Graph *g) { return expr_variable(g->arith, "$following"); }
 
 // A range cut into parts of equal size, but for a smaller last one.
@@ -38,6 +41,8 @@ typedef struct {
 
 // As few parts as can be, evenly. Their size is a multiple of `unit`, as `most` must be.
 Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit);
+// Columns that are each walked down a row at a time: the widest strips that still leave one for each thread.
+Split split_into_strips(Graph *g, const Expr *columns, Type type);
 
 typedef struct {
     const Expr *first, *end;

@@ -3,7 +3,7 @@
 #include "loops/strides.h"
 #include "target/cpu/schedules.h"
 
-enum { SORT_WORK = 256, SERIAL_WORK = 16, FEW_LANES = 4, STRIP_BYTES = 128, MOST_STRIPS = 4 };
+enum { SORT_WORK = 256, SERIAL_WORK = 16, FEW_LANES = 4 };
 
 // Work that has an order along some axes is shared out by its lanes, in strips of their last axis.
 typedef struct {
@@ -11,23 +11,21 @@ typedef struct {
     Range own;
 } Strip;
 
-// Opens the tasks, each of which takes one strip through `steps` steps. No two share a pair of cache lines.
+// Opens the tasks, each of which takes one strip through `steps` steps.
 static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Type type, const Expr *steps) {
     Graph *g = k->g;
     Arith *a = g->arith;
     int last = lanes.variables.rank - 1;
     const Expr *one = expr_int(a, 1), *extent = last < 0 ? one : lanes.extents.at[last];
-    int64_t unit = STRIP_BYTES / TYPES[type].bytes;
-    const Expr *units = expr_ceil_div(a, extent, expr_int(a, unit * MOST_STRIPS));
-    const Expr *width = expr_simplify(a, expr_scale(a, expr_max(a, units, one), unit));
-    const Expr *strip = kernel_variable(k, "strip"), *first = expr_mul(a, strip, width);
-    axes_append(g, &tasks, strip, expr_mul(a, expr_ceil_div(a, extent, width), expr_min(a, steps, one)));
+    Split strips = split_into_strips(g, extent, type);
+    const Expr *strip = kernel_variable(k, "strip");
+    axes_append(g, &tasks, strip, expr_mul(a, strips.count, expr_min(a, steps, one)));
     Shape part = lanes.extents;
-    if (last >= 0) part.at[last] = expr_ceil_div(a, expr_min(a, width, extent), expr_int(a, FEW_LANES));
+    if (last >= 0) part.at[last] = expr_ceil_div(a, strips.size, expr_int(a, FEW_LANES));
     let_axes(k, &tasks,
              begin_tasks(k, shape_count(g, &tasks.extents),
                          expr_scale(a, expr_mul(a, steps, shape_count(g, &part)), SERIAL_WORK)));
-    return (Strip){lanes, {first, expr_min(a, expr_add(a, first, width), extent)}};
+    return (Strip){lanes, let_part(k, "lane", &strips, strip)};
 }
 
 static void store_strip(Kernel *k, const Strip *strip, const Scalar *place, const Scalar *value) {
