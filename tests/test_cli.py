@@ -195,6 +195,16 @@ def test_bench(command, models):
     assert report["steps"] and all(step["ms"] > 0 for step in report["steps"])
 
 
+def test_bench_counts_operations_and_bytes(command, tmp_path):
+    (tmp_path / "product.txt").write_text(
+        "dim n\ninput a: f32[n, 8]\ninput b: f32[8, 64]\n"
+        'y[i0 < n, i1 < 64] = sum(r0 < 8: a[i0, r0] * b[r0, i1])\noutput y as "y"\n'
+    )
+    report = command("bench", tmp_path / "product.txt", "--dim", "n=5", "--json", "--seconds", "0").stdout
+    product = json.loads(report)["steps"][-1]
+    assert (product["operations"], product["bytes"]) == (2 * 5 * 8 * 64, 4 * (5 * 8 + 8 * 64 + 5 * 64))
+
+
 def test_prove_and_simplify(command):
     assert command("prove", "x < n", "--given", "x + 1 < n").stdout == "proved\n"
     assert command("prove", "-x > 0", "--given", "x >= 0").stdout == "refuted\n"

@@ -25,6 +25,7 @@ def run_on_any_threads(model, *inputs):
 @pytest.mark.parametrize(
     ("nodes", "expected"),
     [
+        ("y = Transpose(x)", np.transpose),
         ("t = Transpose(x) y = Relu(t)", lambda x: np.maximum(x.T, 0)),
         (
             "t = Transpose(x) p = Constant<value_ints = [1, 2, 3, 0]>() y = Pad(t, p)",

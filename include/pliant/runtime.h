@@ -168,6 +168,8 @@ DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, in
 
 typedef struct {
     int64_t launches, nanoseconds;
+    // On a CPU: the multiplies and adds of its products as the model writes them, and its tensors' bytes.
+    double operations, bytes;
 } pliant_step_time;
 
 // Turns the timing of steps on or off, and clears the totals.

@@ -152,7 +152,14 @@ static double step_milliseconds(const Bench *bench, int step) {
     return bench->step_times[step][bench->timed_runs / 2];
 }
 
+// In billions a second.
+static double step_rate(const Bench *bench, int step, double amount) {
+    double time = step_milliseconds(bench, step);
+    return time > 0 ? amount / time / 1e6 : 0;
+}
+
 static void print_table(const Bench *bench) {
+    const pliant_step_time *work = pliant_context_get_step_times(bench->context);
     const pliant_model_info *info = bench->info;
     for (int i = 0; i < info->input_count; i++)
         printf("%s: %s\n", info->inputs[i].name, tensor_text(&info->inputs[i], bench->inputs[i]));
@@ -169,15 +176,18 @@ static void print_table(const Bench *bench) {
         int length = (int)strlen(info->steps[step].kernel);
         if (length > width) width = length;
     }
-    if (info->step_count) printf("\nstep         ms   share  %-*s  origin\n", width, "kernel");
+    if (info->step_count)
+        printf("\nstep         ms   share  GFLOP/s    GB/s  %-*s  origin\n", width, "kernel");
     for (int step = 0; step < info->step_count; step++) {
         double time = step_milliseconds(bench, step);
-        printf("%4d %10.4f %6.1f%%  %-*s  %s\n", step, time, total > 0 ? 100 * time / total : 0, width,
+        printf("%4d %10.4f %6.1f%% %8.1f %7.1f  %-*s  %s\n", step, time, total > 0 ? 100 * time / total : 0,
+               step_rate(bench, step, work[step].operations), step_rate(bench, step, work[step].bytes), width,
                info->steps[step].kernel, info->steps[step].origin);
     }
 }
 
 static void print_json(const Bench *bench) {
+    const pliant_step_time *work = pliant_context_get_step_times(bench->context);
     const pliant_model_info *info = bench->info;
     printf("{\n  \"inputs\": {");
     for (int i = 0; i < info->input_count; i++) {
@@ -192,6 +202,7 @@ static void print_json(const Bench *bench) {
     for (int step = 0; step < info->step_count; step++) {
         printf("%s\n    {\"ms\": %.6g, \"fastest_ms\": %.6g, ", step ? "," : "",
                step_milliseconds(bench, step), bench->step_times[step][0]);
+        printf("\"operations\": %.0f, \"bytes\": %.0f, ", work[step].operations, work[step].bytes);
         print_json_step(&info->steps[step]);
         printf("}");
     }

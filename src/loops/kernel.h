@@ -57,7 +57,9 @@ typedef struct {
     const Origin *origin;
     Buffers buffers;
     const Expr *task, *tasks;
-    const Expr *work;      // of one task, in additions
+    const Expr *work; // of one task, in additions
+    const Expr *operations,
+        *terms;            // for reports: its products' multiplies and adds; a bound on reads of a tensor
     const Expr *condition; // on sizes, if the kernel is one of several ways to do its work
     int threads;           // that share a task, on a device
     Value *copied;         // if all that it does is to copy this tensor

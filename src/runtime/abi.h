@@ -45,6 +45,9 @@ typedef struct {
     // Where an output goes that extends an input in place. The input's elements are there already, and the
     // axis that grows has `*capacity` places. Null only on failure.
     void *(*extend)(pliant_context *context, int output, const pliant_i64 *shape, pliant_i64 *capacity);
+
+    // While steps are timed: adds to a step's totals of floating-point operations and of bytes.
+    void (*tally)(pliant_context *context, int step, pliant_i64 operations, pliant_i64 bytes);
 } pliant_services;
 
 typedef struct {
@@ -55,6 +58,7 @@ typedef struct {
     const pliant_i64 *dimensions; // the signature's free dimensions, already checked against it
     __UINT64_TYPE__ seed;
     pliant_i64 threads; // the most that share a launch
+    pliant_i64 timed;
 } pliant_call;
 
 // Device code also has a kernel for the runtime, which copies `count` units of 1, 2, 4, 8 or 16 bytes to

@@ -27,8 +27,8 @@ static bool stage_inputs(pliant_context *context) {
 }
 
 static void enter_code(pliant_context *context, const char *weights) {
-    pliant_call call = {&CONTEXT_SERVICES,   context,       weights,         context->inputs,
-                        context->dimensions, context->seed, context->threads};
+    pliant_call call = {&CONTEXT_SERVICES,   context,       weights,          context->inputs,
+                        context->dimensions, context->seed, context->threads, context->timing};
     if (context->model->entry(&call) != 0 && context->error.status == PLIANT_OK)
         error_set(&context->error, PLIANT_UNSUPPORTED,
                   "the model's code failed without a reason; update Pliant");

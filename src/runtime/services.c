@@ -128,6 +128,12 @@ static pliant_i64 *report(pliant_context *context, int check, int records, int l
 
 static int synchronize(pliant_context *context) { return !reports_wait(context->device); }
 
+static void tally(pliant_context *context, int step, pliant_i64 operations, pliant_i64 bytes) {
+    if (step < 0 || step >= context->model->info.step_count) return;
+    context->step_times[step].operations += (double)operations;
+    context->step_times[step].bytes += (double)bytes;
+}
+
 const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES,
                                           context_hold_slot,
                                           place_output,
@@ -137,4 +143,5 @@ const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES,
                                           report,
                                           synchronize,
                                           context_grow_slot,
-                                          extend};
+                                          extend,
+                                          tally};

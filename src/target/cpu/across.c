@@ -5,7 +5,8 @@
 #include "target/cpu/schedules.h"
 
 enum {
-    TILE_SIDE = 64,
+    TILE_HEIGHT = 64,
+    TILE_ELEMENTS = 1 << 13,
     SHORTEST_SIDE = 8,
     ROWS_AT_ONCE = 4,
     FEWEST_ROWS = 64, // fewer stay in the cache from one vector of columns to the next
@@ -36,17 +37,21 @@ static Axes without_axis(Graph *g, const Axes *axes, int dropped) {
     return rest;
 }
 
-// A task computes a tile along the axis that suits the loads, and transposes it into its place.
+static bool lies_in_rows(Graph *g, const Scalar *x, const Expr *row, const Expr *column) {
+    return x->kind == SCALAR_LOAD && scalar_stride(g, x->args[0], row) &&
+           scalar_stride(g, x->args[0], column) == expr_int(g->arith, 1);
+}
+
+// A task transposes a tile into its place. Unless that is in memory, it first computes it along the loads.
 static void transpose_tiles(Kernel *k, const Axes *axes, int read, const Scalar *place, const Scalar *value) {
     Graph *g = k->g;
     Arith *a = g->arith;
     int last = axes->variables.rank - 1;
     const Expr *row = axes->variables.at[last], *column = axes->variables.at[read];
     bool few_rows = expr_bounds(a, axes->extents.at[last]).high <= WIDEST_LANES;
-    int64_t height = few_rows ? WIDEST_LANES : TILE_SIDE, width = (int64_t)TILE_SIDE * TILE_SIDE / height;
+    int64_t height = few_rows ? WIDEST_LANES : TILE_HEIGHT, width = TILE_ELEMENTS / height;
     Split down = split_evenly(a, axes->extents.at[last], height, WIDEST_LANES),
           along = split_evenly(a, axes->extents.at[read], width, WIDEST_LANES);
-    Buffer *tile = kernel_scratch(k, "tile", TYPE_F32, expr_int(a, height * width));
 
     const Expr *row_part = kernel_variable(k, "row_part"), *column_part = kernel_variable(k, "column_part");
     Axes tasks = without_axis(g, axes, last);
@@ -56,16 +61,22 @@ static void transpose_tiles(Kernel *k, const Axes *axes, int read, const Scalar 
     let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), work));
     Range rows = let_part(k, "row", &down, row_part), columns = let_part(k, "column", &along, column_part);
 
-    begin_loop(k, row, rows.first, rows.end);
-    const Expr *offset =
-        grid_offset(a, expr_sub(a, row, rows.first), expr_int(a, width), expr_sub(a, column, columns.first));
-    store_along(k, column, columns.first, columns.end, element(k, tile, offset), value);
-    end(k);
-    const Scalar *corner =
-        scalar_substitute(g, place, (const Expr *[]){row, column}, &(Shape){2, {rows.first, columns.first}});
-    call(k, NULL, "transpose_block", address_argument(k, tile, expr_int(a, 0)),
-         number_argument(k, expr_int(a, width)), number_argument(k, expr_sub(a, rows.end, rows.first)),
-         number_argument(k, expr_sub(a, columns.end, columns.first)), (Argument){corner, true},
+    const Scalar *source = value;
+    if (!lies_in_rows(g, value, row, column)) {
+        const Expr *offset = grid_offset(a, expr_sub(a, row, rows.first), expr_int(a, width),
+                                         expr_sub(a, column, columns.first));
+        source = element(k, kernel_scratch(k, "tile", TYPE_F32, expr_int(a, height * width)), offset);
+        begin_loop(k, row, rows.first, rows.end);
+        store_along(k, column, columns.first, columns.end, source, value);
+        end(k);
+    }
+    const Expr *both[] = {row, column};
+    Shape corner = {2, {rows.first, columns.first}};
+    call(k, NULL, "transpose_block", (Argument){scalar_substitute(g, source, both, &corner), true},
+         number_argument(k, scalar_stride(g, source->args[0], row)),
+         number_argument(k, expr_sub(a, rows.end, rows.first)),
+         number_argument(k, expr_sub(a, columns.end, columns.first)),
+         (Argument){scalar_substitute(g, place, both, &corner), true},
          number_argument(k, scalar_stride(g, place->args[0], column)));
 }
 

@@ -63,6 +63,20 @@ static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
     return 0;
 }
 
+// A gather touches no more of its table than it has terms.
+static const Expr *bytes_touched(const Kernel *k) {
+    Arith *a = k->g->arith;
+    const Expr *bytes = expr_int(a, 0);
+    each (buffer, k->buffers) {
+        const Value *tensor = (*buffer)->tensor;
+        if ((*buffer)->count) continue;
+        const Expr *count = shape_count(k->g, &tensor->shape);
+        if (k->terms && expr_is(k->operations, 0)) count = expr_min(a, count, k->terms);
+        bytes = expr_add(a, bytes, expr_scale(a, count, TYPES[tensor->type].bytes));
+    }
+    return bytes;
+}
+
 static void print_launch(Host *host, const Kernel *k) {
     Graph *g = k->g;
     Arith *a = g->arith;
@@ -79,6 +93,8 @@ static void print_launch(Host *host, const Kernel *k) {
     line(p, "if (services->launch(context, %d, %s, %s,", host->steps.count, name, print_parameters(host, k));
     line(p, "                     %s, %s, %s, %s)) return 1;", print_sizes(host, printer.sizes),
          print_expr(p, k->tasks), print_expr(p, expr_simplify(a, grain)), print_expr(p, scratch));
+    line(p, "if (call->timed) services->tally(context, %d, %s, %s);", host->steps.count,
+         k->operations ? print_expr(p, k->operations) : "0", print_expr(p, bytes_touched(k)));
     push(host, &host->steps, (Note){origin_string(g, k->origin), name});
 }
 

@@ -30,10 +30,31 @@ static void copy_base(Plan *plan, Value *scatter) {
     plan_add(plan, k);
 }
 
+static void count_work(Kernel *k, const Group *group) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    k->operations = k->terms = expr_int(a, 0);
+    each (stage, group->stages) {
+        const Scalar *reduction = scalar_reduction((*stage)->body);
+        const Expr *terms = shape_count(g, &(*stage)->domain), *products = expr_int(a, 0);
+        if (reduction) terms = expr_mul(a, terms, shape_count(g, reduction->extents));
+        Attention form;
+        if (match_attention(g, *stage, &form))
+            products =
+                expr_add(a, terms,
+                         expr_mul(a, form.depth, expr_div(a, terms, shape_count(g, &form.channels.extents))));
+        else if (reduction && scalar_is_call(reduction->args[0], FN_MUL))
+            products = terms;
+        k->operations = expr_add(a, k->operations, expr_scale(a, products, 2));
+        k->terms = expr_add(a, k->terms, terms);
+    }
+}
+
 void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     Value *value = group->stages.items[0];
     if (value->op == OP_SCATTER && !map_get(&plan->storage, value)) copy_base(plan, value);
     Kernel *k = kernel_new(plan->g, group_name(plan->g, group));
+    count_work(k, group);
     switch (value->op) {
     case OP_SCAN: schedule_scan(k, value); break;
     case OP_SORT: schedule_sort(k, value); break;
