@@ -21,10 +21,11 @@ typedef struct {
     const char *precision;      // "fp32", the default
     const char *emit;           // "graph", "loops" or "source": stop there, and give that text
     const char *const *states;  // outputs that extend inputs in place: "present.*=past.*"
+    const char *padding; // masked rows of outputs: "keep", the default, or "zero". "dense" skips nothing
 } pliant_compile_options;
 
 #define PLIANT_COMPILE_OPTIONS_INIT                                                                          \
-    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 // Bytes, or an error. The caller frees it. A null result means that memory ran out, and every function
 // below takes it as that error.

@@ -29,6 +29,7 @@ def compile(
     precision: str | None,
     emit: str | None,
     states: _Words,
+    padding: str | None,
     /,
 ) -> Result: ...
 def supports_torch_op(target: str, /) -> Result: ...

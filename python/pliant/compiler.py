@@ -35,6 +35,7 @@ class CompileOptions(RunOptions, total=False):
     output: Names | None
     precision: str | None
     state: Mapping[str, str] | Names | None
+    padding: str | None
 
 
 @overload
@@ -51,6 +52,7 @@ def compile(
     output: Names | None = None,
     precision: str | None = None,
     state: Mapping[str, str] | Names | None = None,
+    padding: str | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str:
     """Compiles a model: a path, an onnx.ModelProto, a torch.export.ExportedProgram, or the bytes of a model file.
@@ -73,6 +75,7 @@ def compile(
         precision,
         emit,
         words(state),
+        padding,
     )
     if emit is not None:
         return result.text()

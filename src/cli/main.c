@@ -34,7 +34,7 @@ static void command_simplify(const Invocation *call) {
 
 enum {
     COMPILING = 1 << OPTION_TARGET | 1 << OPTION_CPU | 1 << OPTION_DIM | 1 << OPTION_OUTPUT |
-                1 << OPTION_PRECISION | 1 << OPTION_STATE,
+                1 << OPTION_PRECISION | 1 << OPTION_STATE | 1 << OPTION_PADDING,
     RUNNING = COMPILING | 1 << OPTION_THREADS | 1 << OPTION_SEED,
 };
 

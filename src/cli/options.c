@@ -24,6 +24,8 @@ static const Option OPTIONS[OPTION_COUNT] = {
     [OPTION_PRECISION] = {"--precision", "NAME", "the precision of arithmetic; fp32 by default"},
     [OPTION_STATE] = {"--state", "OUT=IN", "let an output extend an input in place: 'present.*=past.*'",
                       true},
+    [OPTION_PADDING] = {"--padding", "MODE",
+                        "keep padded rows of outputs (default), zero them, or run dense"},
     [OPTION_EMIT] = {"--emit", "STAGE", "stop at graph, loops or source, and print it"},
     [OPTION_THREADS] = {"--threads", "N", "how many threads; by default, one for each available CPU"},
     [OPTION_SEED] = {"--seed", "N", "the seed of random ops; 0 by default"},

@@ -29,6 +29,7 @@ static pliant_compile_options compile_options(const Invocation *call) {
     options.outputs = list_or_default(call, OPTION_OUTPUT);
     options.precision = option_value(call, OPTION_PRECISION);
     options.states = list_or_default(call, OPTION_STATE);
+    options.padding = option_value(call, OPTION_PADDING);
     options.emit = option_value(call, OPTION_EMIT);
     return options;
 }
@@ -49,7 +50,7 @@ const pliant_model *open_subject(const Invocation *call) {
         until_exit(model, free_model);
         pliant_compile_options options = compile_options(call);
         if (options.target || options.cpus || options.dims || options.outputs || options.precision ||
-            options.states)
+            options.states || options.padding)
             quit(EXIT_MISUSE,
                  "%s is already compiled, so the options of `compile` cannot apply; give them with the "
                  "source model",

@@ -46,6 +46,7 @@ const char *describe_plan(const Host *host) {
     Text out = text_new(host->job);
     describe_effects(plan, OP_CHECK, "run-time checks", &out);
     describe_effects(plan, OP_SIZE, "sizes read at run time", &out);
+    if (plan->g->padding_note) text_printf(&out, "padding: %s\n\n", plan->g->padding_note);
     describe_kernels(host, &out);
     text_printf(&out, "\nmemory:\n  weights: %lld bytes\n", (long long)plan->weight_bytes);
     each (bytes, plan->slot_bytes)

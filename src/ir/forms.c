@@ -1,5 +1,7 @@
 #include "ir/forms.h"
 
+#include <math.h>
+
 #include "ir/transform.h"
 
 void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent) {
@@ -102,7 +104,7 @@ bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
     return match_product(g, value, matmul) && matmul->sum->type == TYPE_F32;
 }
 
-static bool mentions_any(const Scalar *x, const Axes *axes) {
+bool mentions_any(const Scalar *x, const Axes *axes) {
     for (int k = 0; k < axes->variables.rank; k++)
         if (scalar_mentions(x, axes->variables.at[k])) return true;
     return false;
@@ -116,11 +118,8 @@ bool is_convolution(Graph *g, const Matmul *matmul) {
     return false;
 }
 
-// The schedules compute the dot product at every key, so its loads must be safe outside any guard around it.
-static bool loads_in_range(Graph *g, const Value *value, const Attention *attention) {
-    FactScope scope = enter_ranges(g, g->axes, &value->domain);
-    enter_ranges(g, g->reduction_axes, &(Shape){2, {attention->keys, attention->depth}});
-    Scalars parts = scalar_parts(g, attention->dot);
+bool loads_in_range(Graph *g, const Scalar *x) {
+    Scalars parts = scalar_parts(g, x);
     Map guarded = guarded_parts(g, &parts);
     bool safe = true;
     each (part, parts)
@@ -129,28 +128,76 @@ static bool loads_in_range(Graph *g, const Value *value, const Attention *attent
             safe &=
                 index && proves(g->arith, expr_in_range(g->arith, index, (*part)->source->shape.at[axis]));
         }
+    return safe;
+}
+
+// The schedules compute the dot product at every key, so its loads must be safe outside any guard around it.
+static bool dot_is_safe(Graph *g, const Value *value, const Attention *attention) {
+    Scalars parts = scalar_parts(g, attention->score);
+    Map guarded = guarded_parts(g, &parts);
+    if (!map_get(&guarded, attention->dot)) return true;
+    FactScope scope = enter_ranges(g, g->axes, &value->domain);
+    enter_ranges(g, g->reduction_axes, &(Shape){2, {attention->keys, attention->depth}});
+    bool safe = loads_in_range(g, attention->dot);
     facts_leave(g->arith, scope);
     return safe;
+}
+
+const Scalar *below_key(Graph *g, const Scalar *limit, const Scalar *x, double otherwise) {
+    return scalar_select(g, scalar_binary(g, FN_LT, scalar_index(g, g->reduction_axes[0]), limit), x,
+                         scalar_of(g, x->type, otherwise));
+}
+
+// The limit, if the score is r0 < limit ? ... : -inf and that depends on data; otherwise NULL.
+static const Scalar *key_limit(Graph *g, const Scalar *score) {
+    if (score->kind != SCALAR_SELECT || !scalar_is_call(score->args[0], FN_LT) ||
+        !scalar_is(score->args[2], -INFINITY))
+        return NULL;
+    const Scalar *const *sides = score->args[0]->args;
+    const Expr *key = g->reduction_axes[0];
+    return sides[0]->index == key && !scalar_mentions(sides[1], key) && !sides[1]->reduces ? sides[1] : NULL;
+}
+
+bool take_attention_apart(Graph *g, Attention *attention) {
+    const Scalar *attend = scalar_reduction(attention->body), *dot = scalar_reduction(attend->args[0]);
+    if (!dot || dot->function != FN_ADD || dot->type != TYPE_F32 || dot->extents->rank != 1) return false;
+    const Scalar *first = dot->args[0], *second = scalar_of(g, TYPE_F32, 1);
+    if (scalar_is_call(first, FN_MUL)) second = first->args[1], first = first->args[0];
+    bool swapped = scalar_mentions(first, g->reduction_axes[0]);
+    attention->attend = attend;
+    attention->score = attend->args[0];
+    attention->reach = key_limit(g, attention->score);
+    attention->dot = dot;
+    attention->query = swapped ? second : first;
+    attention->key = swapped ? first : second;
+    attention->value = attend->args[1];
+    attention->keys = attend->extents->at[0];
+    attention->depth = dot->extents->at[0];
+    return !scalar_mentions(attention->query, g->reduction_axes[0]);
+}
+
+// Makes the sequence an axis, and leaves it to the schedule to stay inside it.
+static void open_sequences(Graph *g, const Scalar *attend, Attention *attention) {
+    const Scalar *length = key_limit(g, attend->args[0]), *first_row = length->args[1];
+    const Scalar *sequence = first_row->args[0];
+    const Expr *variable = expr_variable(g->arith, "$sequence");
+    const Scalar *axis = scalar_index(g, variable);
+    const Scalar *value = attend->args[1];
+    const Scalar *inside = scalar_attend(g, attend->extents->at[0], attend->args[0]->args[1],
+                                         scalar_is(value, 0) ? value : value->args[1], attend->drops_nan);
+    attention->body = scalar_replace(g, scalar_replace(g, attention->body, attend, inside), sequence, axis);
+    attention->row = sequence->args[0]->index;
+    attention->first_row = scalar_replace(g, first_row, sequence, axis);
+    attention->length = scalar_replace(g, length, sequence, axis);
+    axes_append(g, &attention->batch, variable, expr_offset(g->arith, first_row->source->shape.at[0], -1));
 }
 
 bool match_attention(Graph *g, const Value *value, Attention *attention) {
     const Scalar *attend = unguarded_reduction(g, value);
     if (!attend || attend->kind != SCALAR_ATTEND) return false;
-    const Scalar *dot = scalar_reduction(attend->args[0]);
-    if (!dot || dot->function != FN_ADD || dot->type != TYPE_F32 || dot->extents->rank != 1) return false;
-
-    const Scalar *first = dot->args[0], *second = scalar_of(g, TYPE_F32, 1);
-    if (scalar_is_call(first, FN_MUL)) second = first->args[1], first = first->args[0];
-    bool swapped = scalar_mentions(first, g->reduction_axes[0]);
-    *attention = (Attention){attend,
-                             attend->args[0],
-                             dot,
-                             swapped ? second : first,
-                             swapped ? first : second,
-                             attend->args[1],
-                             .keys = attend->extents->at[0],
-                             .depth = dot->extents->at[0]};
-    if (scalar_mentions(attention->query, g->reduction_axes[0])) return false;
+    *attention = (Attention){value->body};
+    if (value->ragged) open_sequences(g, attend, attention);
+    if (!take_attention_apart(g, attention)) return false;
 
     Axes axes = domain_axes(g, value);
     for (int k = 0; k < axes.variables.rank; k++) {
@@ -159,9 +206,7 @@ bool match_attention(Graph *g, const Value *value, Attention *attention) {
         Axes *role = !picks_keys                               ? &attention->queries
                      : scalar_mentions(attention->score, axis) ? &attention->batch
                                                                : &attention->channels;
-        axes_append(g, role, axis, axes.extents.at[k]);
+        axes_append(g, role, axis, axis == attention->row ? attention->keys : axes.extents.at[k]);
     }
-    Scalars parts = scalar_parts(g, attention->score);
-    Map guarded = guarded_parts(g, &parts);
-    return !map_get(&guarded, dot) || loads_in_range(g, value, attention);
+    return dot_is_safe(g, value, attention);
 }

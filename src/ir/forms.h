@@ -11,6 +11,7 @@ typedef struct {
 
 void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent);
 bool axes_contain(const Axes *axes, const Expr *variable);
+bool mentions_any(const Scalar *x, const Axes *axes);
 Axes axes_join(Graph *g, Axes first, const Axes *second);
 // The axes of a shape, or of a value's domain, but for those of one element.
 Axes shape_axes(Graph *g, const Shape *shape);
@@ -31,13 +32,32 @@ bool match_product(Graph *g, const Value *value, Matmul *matmul); // the same in
 bool is_convolution(Graph *g, const Matmul *matmul);
 
 // y[batch, queries, channels] = f(attend(r0: score(dot), value)), with dot = sum(r1: query * key).
+//
+// A ragged one works on packed rows, in which sequence s runs from offsets[s] to offsets[s + 1]. It is
+// written
+//
+//     attend(r0 < longest: r0 < length ? score : -inf, r0 < length ? value : 0)
+//
+// where s = sequence[row], length = offsets[s + 1] - offsets[s], and key r0 is in row offsets[s] + r0. The
+// value's `ragged` vouches that those tables agree. The form then has s as its first batch axis, and the
+// extents of the keys and of the row are only bounds until a schedule is inside one sequence.
 typedef struct {
-    const Scalar *attend, *score, *dot, *query, *key, *value;
+    const Scalar *body, *attend, *score, *dot, *query, *key, *value;
+    const Scalar *reach; // if the score is r0 < reach ? ... : -inf
     Axes batch, queries, channels;
-    const Expr *keys, *depth; // the extents of r0 and r1
+    const Expr *keys, *depth;         // the extents of r0 and r1
+    const Expr *row;                  // ragged: the axis of packed rows, which is among the queries
+    const Scalar *first_row, *length; // ragged: of the sequence
 } Attention;
 
 bool match_attention(Graph *g, const Value *value, Attention *attention);
+// Sets the form's scalars from its `body`, and returns whether that holds an attention with a plain dot
+// product.
+bool take_attention_apart(Graph *g, Attention *attention);
+// r0 < limit ? x : otherwise
+const Scalar *below_key(Graph *g, const Scalar *limit, const Scalar *x, double otherwise);
+// Whether the loads of x that no guard inside it protects are in range, under the facts.
+bool loads_in_range(Graph *g, const Scalar *x);
 
 // Whether x reads constants, and nothing else.
 bool reads_only_constants(Graph *g, const Scalar *x);

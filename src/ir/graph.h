@@ -94,6 +94,7 @@ struct Value {
     const Expr *known;       // size: a condition that holds by construction
     const char *message;     // check; the compiler's own words, never a model's
     bool stored;             // compute: kept in memory for its layout, so loads do not look through it
+    bool ragged;             // compute: an attention on packed rows, as Attention in forms.h describes
     const Scalar **contents; // of a small value: each element that is a constant or an index, or else NULL
     const Origin *origin;
     Region *region;    // the innermost one around it, if any. It may rely on the facts there
@@ -125,6 +126,9 @@ typedef struct {
     Value *room, *filled; // the memory that both lie in, before the output is written and after
 } StateTie;
 
+// What becomes of an output's rows that a mask hides. With the last, no row is skipped anywhere.
+typedef enum { PADDING_KEEP, PADDING_ZERO, PADDING_DENSE } Padding;
+
 typedef struct Graph {
     Job *job;
     Arith *arith;
@@ -132,9 +136,11 @@ typedef struct Graph {
     Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
     Ports inputs, outputs;
     Vec(StateTie) ties;
-    Values effects;       // in order. Each is a fact for all that is built after it in its region
-    Region *region;       // in which new values are built
-    const Origin *origin; // given to new values
+    Padding padding;
+    const char *padding_note; // whether it is skipped, and if not why
+    Values effects;           // in order. Each is a fact for all that is built after it in its region
+    Region *region;           // in which new values are built
+    const Origin *origin;     // given to new values
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
     Map scalars, values, variable_names, sizes_read;
@@ -243,5 +249,7 @@ Values value_operands(Graph *g, const Value *value);
 // All that the effects and outputs need, operands first, and each value in its own region. The order depends
 // on structure alone.
 Values graph_order(Graph *g);
+// The end of that order, which no effect needs. These values may rely on the facts of all the effects.
+Values values_after_effects(Graph *g);
 // Goes back to knowing only the ranges of the dimensions, so that the graph can be built or walked afresh.
 void graph_forget_effects(Graph *g);

@@ -62,3 +62,10 @@ Values graph_order(Graph *g) {
     map_clear(g->job, &seen);
     return lists[0];
 }
+
+Values values_after_effects(Graph *g) {
+    Values order = graph_order(g);
+    int first = order.count;
+    while (first && !is_effect(order.items[first - 1])) first--;
+    return (Values){order.items + first, order.count - first};
+}

@@ -20,7 +20,8 @@ static bool same_value(const void *left, const void *right) {
     if (x->op != y->op || x->type != y->type || !shape_same(&x->shape, &y->shape) ||
         !shape_same(&x->domain, &y->domain) || x->body != y->body || x->extra.count != y->extra.count ||
         x->base != y->base || x->combine != y->combine || x->axis != y->axis ||
-        x->descending != y->descending || x->size != y->size || x->stored != y->stored)
+        x->descending != y->descending || x->size != y->size || x->stored != y->stored ||
+        x->ragged != y->ragged)
         return false;
     for (int k = 0; k < x->extra.count; k++)
         if (x->extra.items[k] != y->extra.items[k]) return false;

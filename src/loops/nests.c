@@ -60,3 +60,37 @@ void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each) {
     for (const Scalar **pair = scalars.items; pair < scalars.items + scalars.count; pair += 2)
         store_each(k, *rest++, pair[0], pair[1]);
 }
+
+const Scalar *enter_sequence(Kernel *k, Value *value, Attention *form) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Scalar *result = kernel_result(k, value);
+    if (!form->row) return result;
+    int axis = 0;
+    while (g->axes[axis] != form->row) axis++;
+    const Expr *bound = expr_offset(a, value->shape.at[axis], 1);
+    const Expr *first = let_loaded(k, "first_row", form->first_row, bound);
+    const Expr *length = let_loaded(k, "length", form->length, expr_sub(a, bound, first));
+
+    Shape row = {1, {expr_add(a, first, form->row)}};
+    form->body = scalar_replace(g, form->body, form->first_row, scalar_index(g, first));
+    form->body = scalar_substitute(g, form->body, &form->row, &row);
+    take_attention_apart(g, form);
+    form->keys = length;
+    for (int at = 0; at < form->queries.variables.rank; at++)
+        if (form->queries.variables.at[at] == form->row) form->queries.extents.at[at] = length;
+    return scalar_substitute(g, result, &form->row, &row);
+}
+
+// One key is always looked at, so that a query that sees none gets the softmax of -inf, and not that of
+// nothing.
+const Expr *let_seen_keys(Kernel *k, const Attention *form, const Expr *first, const Expr *count) {
+    Graph *g = k->g;
+    if (!form->reach) return form->keys;
+    const Scalar *reach =
+        scalar_at_offset(g, form->reach, &form->queries, expr_add(g->arith, first, g->reduction_axes[0]));
+    const Scalar *furthest = scalar_binary(g, FN_MAX, scalar_reduce(g, FN_MAX, (Shape){1, {count}}, reach),
+                                           scalar_of(g, TYPE_I64, 1));
+    return let_loaded(k, "seen", scalar_binary(g, FN_MIN, furthest, scalar_index(g, form->keys)),
+                      expr_offset(g->arith, form->keys, 1));
+}

@@ -26,6 +26,12 @@ typedef void StoreEach(Kernel *k, Axes axes, const Scalar *place, const Scalar *
 // One task for each row of the group, which runs its stages in turn.
 void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each);
 
+// Inside a task that has defined the form's batch axes, narrows a ragged attention to that one sequence.
+// Returns where the result at (i0, i1, ...) then goes.
+const Scalar *enter_sequence(Kernel *k, Value *value, Attention *form);
+// Names how many keys a schedule must look at for `count` queries from `first`, in row-major order.
+const Expr *let_seen_keys(Kernel *k, const Attention *form, const Expr *first, const Expr *count);
+
 // A matmul's depth axes in the order of its left side's memory: those that pick a run of contiguous elements,
 // and those inside one.
 typedef struct {

@@ -11,6 +11,10 @@ void narrow_broadcasts(Graph *g);
 void widen_scans(Graph *g);
 void fuse(Graph *g);
 void recognize_activations(Graph *g);
+void split_axes(Graph *g);
+void narrow_to_reads(Graph *g);
+void skip_padding(Graph *g);
+void limit_keys(Graph *g);
 void choose_layouts(Graph *g);
 void split_reductions(Graph *g);
 

@@ -42,14 +42,13 @@ static Argument reading_function(Kernel *k, const char *name, Flat first, Flat s
 }
 
 // Stores an element of the value, given that of its reduction.
-static Argument finishing_function(Kernel *k, Flat first, Flat second, Value *value,
-                                   const Scalar *reduction) {
+static Argument finishing_function(Kernel *k, Flat first, Flat second, const Scalar *result,
+                                   const Scalar *body) {
     Graph *g = k->g;
-    const Scalar *result = kernel_result(k, value);
     const Scalar *sum =
         element(k, begin_flat_function(k, "finish", first, second, true), expr_int(g->arith, 0));
     store(k, at_flat(g, result, first, second),
-          at_flat(g, scalar_replace(g, value->body, reduction, sum), first, second));
+          at_flat(g, scalar_replace(g, body, scalar_reduction(body), sum), first, second));
     return end_function(k, NULL);
 }
 
@@ -108,18 +107,45 @@ void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul) {
         Flat depth = {kernel_variable(k, "depth"), &matmul.depth};
         Argument left = reading_function(k, "left", row, depth, matmul.left);
         Argument right = reading_function(k, "right", depth, column, matmul.right);
-        Argument finish = finishing_function(k, row, column, value, matmul.sum);
+        Argument finish = finishing_function(k, row, column, kernel_result(k, value), value->body);
         call(k, NULL, TILES[size].function, grid.first_row, grid.rows, grid.first_column, grid.columns,
              number_argument(k, shape_count(g, &matmul.depth.extents)), left, right, finish);
         plan_add(plan, k);
     }
 }
 
+// Runs one tile of queries and channels, unless it lies past the end of a ragged sequence.
+static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *grid, int queries,
+                        int channels) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Scalar *result = enter_sequence(k, value, &form);
+    const Expr *first = scalar_expr(g, grid->first_row.value), *count = shape_count(g, &form.queries.extents);
+    if (form.row) begin_if(k, scalar_condition(g, expr_lt(a, first, count)));
+    const Expr *height =
+        expr_min(a, expr_sub(a, count, first), expr_int(a, (int64_t)queries * ATTENTION_GROUPS));
+    const Expr *seen = let_seen_keys(k, &form, first, height);
+
+    Axes keys = one_axis_of(g->reduction_axes[0], form.keys),
+         steps = one_axis_of(g->reduction_axes[1], form.depth);
+    Flat query = {kernel_variable(k, "query"), &form.queries}, key = {kernel_variable(k, "key"), &keys};
+    Flat channel = {kernel_variable(k, "channel"), &form.channels},
+         depth = {kernel_variable(k, "depth"), &steps};
+    Argument query_at = reading_function(k, "query_at", query, depth, form.query);
+    Argument key_at = reading_function(k, "key_at", key, depth, form.key);
+    const Scalar *dot = element(k, begin_flat_function(k, "score", query, key, true), expr_int(a, 0));
+    Argument score = end_function(k, at_flat(g, scalar_replace(g, form.score, form.dot, dot), query, key));
+    Argument value_at = reading_function(k, "value_at", key, channel, form.value);
+    Argument finish = finishing_function(k, query, channel, result, form.body);
+    call(k, NULL, formatted(g, "attend_tile<%d, %d>", queries, channels), grid->first_row,
+         number_argument(k, count), grid->first_column, grid->columns, number_argument(k, seen),
+         number_argument(k, form.depth), number_argument(k, expr_int(a, form.attend->drops_nan)), query_at,
+         key_at, score, value_at, finish);
+}
+
 void add_attention(Plan *plan, Value *value, const Attention *attention) {
     Graph *g = plan->g;
     Arith *a = g->arith;
-    Axes keys = one_axis_of(g->reduction_axes[0], attention->keys),
-         steps = one_axis_of(g->reduction_axes[1], attention->depth);
     int channels =
         expr_bounds(a, shape_count(g, &attention->channels.extents)).high > 2L * ATTENTION_GROUPS ? 4 : 2;
     const Expr *open = expr_int(a, 1);
@@ -132,22 +158,7 @@ void add_attention(Plan *plan, Value *value, const Attention *attention) {
         if (!takes_sizes(k, &open, queries == 1 ? expr_int(a, 1) : suits)) continue;
 
         begin_blocks(k, &grid.tasks);
-        Flat query = {kernel_variable(k, "query"), &attention->queries},
-             key = {kernel_variable(k, "key"), &keys};
-        Flat channel = {kernel_variable(k, "channel"), &attention->channels},
-             depth = {kernel_variable(k, "depth"), &steps};
-        Argument query_at = reading_function(k, "query_at", query, depth, attention->query);
-        Argument key_at = reading_function(k, "key_at", key, depth, attention->key);
-        const Scalar *dot = element(k, begin_flat_function(k, "score", query, key, true), expr_int(a, 0));
-        Argument score =
-            end_function(k, at_flat(g, scalar_replace(g, attention->score, attention->dot, dot), query, key));
-        Argument value_at = reading_function(k, "value_at", key, channel, attention->value);
-        Argument finish = finishing_function(k, query, channel, value, attention->attend);
-        call(k, NULL, formatted(g, "attend_tile<%d, %d>", queries, channels), grid.first_row, grid.rows,
-             grid.first_column, grid.columns, number_argument(k, attention->keys),
-             number_argument(k, attention->depth),
-             number_argument(k, expr_int(a, attention->attend->drops_nan)), query_at, key_at, score, value_at,
-             finish);
+        attend_tile(k, value, *attention, &grid, queries, channels);
         plan_add(plan, k);
     }
 }
