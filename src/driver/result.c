@@ -1,5 +1,6 @@
 #include "driver/result.h"
 
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,8 +12,14 @@ typedef struct {
     pliant_result *result;
 } Call;
 
+static void restore_locale(void *previous) { freelocale(uselocale(previous)); }
+
 static void run_call(Job *job, void *argument) {
     const Call *call = argument;
+    // Numbers are read and printed with a decimal point, whatever the program around us has set.
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    require(job, plain, "out of memory");
+    job_defer(job, restore_locale, uselocale(plain));
     call->work(job, call->argument, call->result);
 }
 

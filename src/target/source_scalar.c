@@ -62,9 +62,7 @@ const char *remember(Printer *p, Map *known, const Scalar *x, const char *type, 
 static const char *print_constant(Printer *p, Type type, Number number) {
     if (type == TYPE_F32 && isfinite(number.real)) {
         const char *digits = formatted(p, "%.9g", number.real);
-        // The host's locale may write a decimal comma, and then only the bits are safe.
-        if (!digits[strspn(digits, "0123456789.e+-")])
-            return formatted(p, strpbrk(digits, ".e") ? "%sF" : "%s.0F", digits);
+        return formatted(p, strpbrk(digits, ".e") ? "%sF" : "%s.0F", digits);
     }
     if (type_is_float(type)) {
         uint64_t bits = 0;
