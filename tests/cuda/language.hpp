@@ -1,5 +1,8 @@
-// What CUDA adds to C++, as far as Pliant's kernels use it. It includes no system header, to compile quickly.
+// What CUDA adds to C++, as far as Pliant's kernels use it.
 #pragma once
+
+#include <math.h>
+#include <string.h>
 
 #include "machine.h"
 
@@ -28,24 +31,6 @@ struct __align__(8) float2 {
 struct __align__(16) float4 {
     float x, y, z, w;
 };
-
-#define UNARY(name)                                                                                          \
-    extern "C" double name(double) noexcept;                                                                 \
-    extern "C" float name##f(float) noexcept;
-#define BINARY(name)                                                                                         \
-    extern "C" double name(double, double) noexcept;                                                         \
-    extern "C" float name##f(float, float) noexcept;
-#pragma GCC visibility push(default)
-UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(expm1)
-UNARY(log) UNARY(log1p) UNARY(erf) UNARY(erfc) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos)
-UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
-BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign) BINARY(fmax) BINARY(fmin)
-extern "C" double fma(double, double, double) noexcept;
-extern "C" float fmaf(float, float, float) noexcept;
-extern "C" void *memcpy(void *, const void *, __SIZE_TYPE__) noexcept;
-#pragma GCC visibility pop
-#undef UNARY
-#undef BINARY
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }

@@ -102,7 +102,9 @@ static void list_kernels(FILE *out, const char *source) {
 }
 
 static bool build(nvrtcProgram program, const char *definitions) {
-    if (!run_in(program, "c++ -std=c++17 -E -include language.hpp model.cpp -o expanded.cpp", definitions))
+    // With C's own headers, which compile far quicker than those of C++.
+    if (!run_in(program, "c++ -std=c++17 -nostdinc++ -E -include language.hpp model.cpp -o expanded.cpp",
+                definitions))
         return false;
     Contents source = read_in(program, "expanded.cpp");
     if (!last.source.bytes || strcmp(source.bytes, last.source.bytes) != 0) {
