@@ -82,10 +82,10 @@ def test_products_of_each_type(name):
         np.testing.assert_array_equal(run_on_any_threads(model, a, b), a @ b.T)
 
 
-@pytest.mark.parametrize("rows", ["1", "m"])
-def test_weights_that_are_exactly_bf16_take_half_the_room(rows, tmp_path):
+@pytest.mark.parametrize(("rows", "exact"), [("1", 2**17), ("m", 1 + 2**-8)], ids=["bf16", "f16"])
+def test_weights_that_fit_16_bits_take_half_the_room(rows, exact, tmp_path):
     sizes = []
-    for last in (1, 1 + 2**-8):
+    for last in (exact, 2049):
         weights = integers(300, 192)
         weights[-1, -1] = last
         model = parse(18, f"(float[{rows},300] x) => (float[{rows},192] y) {{ y = MatMul(x, w) }}")

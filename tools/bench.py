@@ -28,7 +28,7 @@ from streams import SECTIONS, STREAMS
 STARTUP = {"compile": startup.time_compiles, "load": startup.time_loads}
 USUAL_PEERS = ["ort", "openvino", "eager", "inductor"]
 PAUSE_SECONDS = 0.1  # for one contender's threads to stop spinning before the next one starts
-LONGEST_TURN_SECONDS = 5  # a contender that takes longer has only one turn
+LONGEST_TURN_SECONDS = 3  # a contender that takes longer has only one turn
 TOLERANCE = 1e-4
 PROCESSES = multiprocessing.get_context("forkserver")
 
@@ -145,7 +145,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="+", choices=peers, default=USUAL_PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--cpu", default="native", help="Pliant's instruction set; peers keep their best")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
         parser.error(f"no such benchmark: {', '.join(unknown)}; choose from {', '.join(names)}")

@@ -88,7 +88,7 @@ SECTIONS: Mapping[str, Mapping[str, Stream]] = {
         Stream("resnet18", 8, uniform(batch=(1, 4))),
         Stream("vit-s", 4, uniform(batch=(1, 2))),
         Stream("smollm2", 12, uniform(past=(0, 256))),
-        Stream("graph", 8, random_graph),
+        Stream("graph", 6, random_graph),
         Stream("experts", 200, uniform(tokens=(1, 64))),
     ),
     "published": {

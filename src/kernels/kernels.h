@@ -19,12 +19,13 @@ enum {
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
                     f32 *sums, i64 sums_stride);
-// The same for other types. A panel of bf16 gives the sums that it would as f32, bit for bit.
+// The same for other types. A panel of bf16 or finite f16 gives the sums that it would as f32, bit for bit.
 #define PANEL_KERNEL(T, Weight)                                                                              \
     void multiply_##Weight##_panel(const T *left, const i64 *rows, i64 row_count, const i64 *run_offsets,    \
                                    i64 run_count, i64 run_length, const Weight *panel, i64 panel_stride,     \
                                    i64 width, const Weight *upcoming, T *sums, i64 sums_stride)
 PANEL_KERNEL(f32, bf16);
+PANEL_KERNEL(f32, f16);
 PANEL_KERNEL(f64, f64); // it rounds each product
 PANEL_KERNEL(i32, i32);
 PANEL_KERNEL(i64, i64);

@@ -15,6 +15,10 @@ enum {
     PART_ROWS = 8 * TILE_ROWS,
 };
 
+typedef enum { AS_F32, AS_BF16, AS_F16, FORMAT_COUNT } Format;
+
+INLINE i64 weight_bytes(Format format) { return format == AS_F32 ? sizeof(f32) : sizeof(u16); }
+
 // The arguments of multiply_panel.
 typedef struct {
     const f32 *left;
@@ -27,7 +31,7 @@ typedef struct {
     const char *upcoming;
     f32 *sums;
     i64 sums_stride;
-    i64 weight_bytes; // of an f32 or a bf16
+    Format format; // of the panel
 } Product;
 
 // Some whole runs, or a part of one.
@@ -64,13 +68,15 @@ INLINE const f32 *afresh(const f32 *address) {
 #define EACH_ROW(m) EACH_BELOW(m, height, TILE_ROWS)
 #define EACH_VECTOR(n) EACH_BELOW(n, vectors, TILE_VECTORS)
 
-INLINE vf32 load_weights(const char *from, i64 bytes) {
-    return bytes == sizeof(f32) ? load_vf32((const f32 *)from) : load_bf16_vf32((const bf16 *)from);
+INLINE vf32 load_weights(const void *from, Format format) {
+    if (format == AS_F32) return load_vf32(from);
+    return format == AS_BF16 ? load_bf16_vf32(from) : load_finite_f16_vf32(from);
 }
 
-// `height`, `vectors` and the `bytes` of a weight are constants, so the arrays become registers.
-INLINE void multiply_tile(int height, int vectors, i64 bytes, Block *block, const i64 *rows,
+// `height`, `vectors` and `format` are constants, so the arrays become registers.
+INLINE void multiply_tile(int height, int vectors, Format format, Block *block, const i64 *rows,
                           const char *panel, f32 *sums) {
+    const i64 bytes = weight_bytes(format);
     vf32 tile[TILE_ROWS][TILE_VECTORS];
     EACH_ROW(m) {
         EACH_VECTOR(n) { tile[m][n] = splat_vf32(0); }
@@ -90,7 +96,7 @@ INLINE void multiply_tile(int height, int vectors, i64 bytes, Block *block, cons
         for (i64 k = 0; k < length; k++, panel += step, ahead += pace) {
             fetch_into_l2(ahead, pace, bytes * vectors * LANES);
             vf32 weights[TILE_VECTORS];
-            EACH_VECTOR(n) { weights[n] = load_weights(panel + n * LANES * bytes, bytes); }
+            EACH_VECTOR(n) { weights[n] = load_weights(panel + n * LANES * bytes, format); }
             EACH_ROW(m) {
                 vf32 factor = splat_vf32(row[m][k]);
                 EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
@@ -105,29 +111,30 @@ INLINE void multiply_tile(int height, int vectors, i64 bytes, Block *block, cons
     }
 }
 
-// X(height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be narrower.
-#define EACH_HEIGHT(X, wide) X(1, wide) X(2, wide) X(3, wide) X(4, wide) X(5, wide) X(6, wide)
+// X(format, height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be
+// narrower.
+#define EACH_HEIGHT(X, as, wide)                                                                             \
+    X(as, 1, wide) X(as, 2, wide) X(as, 3, wide) X(as, 4, wide) X(as, 5, wide) X(as, 6, wide)
 #if LANES == 16
-#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define EACH_TILE(X, as)                                                                                     \
+    EACH_HEIGHT(X, as, 1) EACH_HEIGHT(X, as, 2) EACH_HEIGHT(X, as, 3) EACH_HEIGHT(X, as, 4)
 #else
-#define EACH_TILE(X) EACH_HEIGHT(X, TILE_VECTORS)
+#define EACH_TILE(X, as) EACH_HEIGHT(X, as, TILE_VECTORS)
 #endif
+#define EACH_FORMAT(X) EACH_TILE(X, AS_F32) EACH_TILE(X, AS_BF16) EACH_TILE(X, AS_F16)
 
 typedef void Tile(Block *block, const i64 *rows, const char *panel, f32 *sums);
 
-#define DEFINE_TILE(Weight, height, vectors)                                                                 \
-    static void Weight##_tile_##height##_by_##vectors(Block *block, const i64 *rows, const char *panel,      \
-                                                      f32 *sums) {                                           \
-        multiply_tile(height, vectors, sizeof(Weight), block, rows, panel, sums);                            \
+#define DEFINE_TILE(format, height, vectors)                                                                 \
+    static void tile_##height##_by_##vectors##_##format(Block *block, const i64 *rows, const char *panel,    \
+                                                        f32 *sums) {                                         \
+        multiply_tile(height, vectors, format, block, rows, panel, sums);                                    \
     }
-#define X(height, vectors) DEFINE_TILE(f32, height, vectors) DEFINE_TILE(bf16, height, vectors)
-EACH_TILE(X)
-#undef X
+#define LIST_TILE(format, height, vectors)                                                                   \
+    [format][(height)-1][(vectors)-1] = tile_##height##_by_##vectors##_##format,
 
-#define X(height, vectors)                                                                                   \
-    [(height)-1][(vectors)-1] = {f32_tile_##height##_by_##vectors, bf16_tile_##height##_by_##vectors},
-static Tile *const TILES[TILE_ROWS][TILE_VECTORS][2] = {EACH_TILE(X)};
-#undef X
+EACH_FORMAT(DEFINE_TILE)
+static Tile *const TILES[FORMAT_COUNT][TILE_ROWS][TILE_VECTORS] = {EACH_FORMAT(LIST_TILE)};
 
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
@@ -136,12 +143,12 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
     i64 tiles = divide_up(p->row_count, TILE_ROWS), columns = index_min(p->width, TILE_COLUMNS);
     i64 least_height = p->row_count / tiles, taller_tiles = p->row_count % tiles;
     block->ahead = next ? next : panel;
-    block->pace = next ? divide_up(columns * p->weight_bytes, tiles) : 0;
+    block->pace = next ? divide_up(columns * weight_bytes(p->format), tiles) : 0;
     for (i64 tile = 0, row = 0; tile < tiles; tile++) {
         i64 height = least_height + (tile < taller_tiles);
-        Tile *multiply_one = TILES[height - 1][columns / LANES - 1][p->weight_bytes == sizeof(bf16)];
+        Tile *multiply_one = TILES[p->format][height - 1][columns / LANES - 1];
         for (i64 column = 0; column < p->width; column += columns)
-            multiply_one(block, p->rows + row, panel + column * p->weight_bytes,
+            multiply_one(block, p->rows + row, panel + column * weight_bytes(p->format),
                          p->sums + row * p->sums_stride + column);
         row += height;
     }
@@ -152,7 +159,7 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
 static i64 block_depth(const Product *p) {
     boolean has_one_tile = p->row_count <= TILE_ROWS && p->width <= TILE_COLUMNS;
     return (has_one_tile || p->row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
-           (p->width * p->weight_bytes);
+           (p->width * weight_bytes(p->format));
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.
@@ -161,7 +168,8 @@ static i64 even_part(i64 total, i64 limit) {
 }
 
 static void multiply_blocks(const Product *p) {
-    Block block = {.left = p->left, .step = p->panel_stride * p->weight_bytes, .sums_stride = p->sums_stride};
+    Block block = {
+        .left = p->left, .step = p->panel_stride * weight_bytes(p->format), .sums_stride = p->sums_stride};
     const char *panel = p->panel, *end = panel + p->run_count * p->run_length * block.step;
     if (panel == end) return multiply_block(p, &block, panel, 0); // a block of no runs stores zeros
     i64 depth = block_depth(p), length = even_part(p->run_length, depth);
@@ -195,8 +203,8 @@ static void multiply_parts(const Product *whole, i64 first_row) {
             part.run_offsets = whole->run_offsets + run;
             part.run_count = index_min(runs, whole->run_count - run);
             part.run_length = index_min(PART_TERMS, whole->run_length - start);
-            part.panel =
-                whole->panel + (run * whole->run_length + start) * part.panel_stride * part.weight_bytes;
+            part.panel = whole->panel +
+                         (run * whole->run_length + start) * part.panel_stride * weight_bytes(part.format);
             multiply_blocks(&part);
             for (i64 m = 0; m < part.row_count; m++)
                 for (i64 n = 0; n < part.width; n++)
@@ -214,16 +222,17 @@ INLINE void multiply(Product *p) {
     for (i64 row = 0; row < p->row_count; row += PART_ROWS) multiply_parts(p, row);
 }
 
-#define PRODUCT_OF_ARGUMENTS                                                                                 \
+#define PRODUCT_OF_ARGUMENTS(format)                                                                         \
     (Product) {                                                                                              \
         left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, panel_stride, width, \
-            (const char *)upcoming, sums, sums_stride, sizeof *panel                                         \
+            (const char *)upcoming, sums, sums_stride, format                                                \
     }
 
 void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
                     i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
                     f32 *sums, i64 sums_stride) {
-    multiply(&PRODUCT_OF_ARGUMENTS);
+    multiply(&PRODUCT_OF_ARGUMENTS(AS_F32));
 }
 
-PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS); }
+PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS(AS_BF16)); }
+PANEL_KERNEL(f32, f16) { multiply(&PRODUCT_OF_ARGUMENTS(AS_F16)); }

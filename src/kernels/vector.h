@@ -62,7 +62,7 @@ INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
     })
 
 // An instruction set supplies REGISTER_COUNT, vmask with its conversions to and from bits, comparisons,
-// select, masked accesses, a load that zero-extends, fma, at_least, at_most, sqrt and the roundings.
+// select, masked accesses, loads of 16-bit elements, fma, at_least, at_most, sqrt and the roundings.
 #include INSTRUCTION_SET
 
 INLINE vf32 load_bf16_vf32(const bf16 *from) { return from_bits_vf32(load_extended_vu32(from) << 16); }

@@ -14,6 +14,7 @@ INLINE vf32 load_masked_vf32(const f32 *from, vmask active) {
 INLINE void store_masked_vf32(f32 *to, vf32 v, vmask active) {
     __builtin_ia32_maskstoreps256((void *)to, active, v);
 }
+INLINE vf32 load_finite_f16_vf32(const f16 *from) { return LOADING("vcvtph2ps %1, %0", from); }
 INLINE vu32 load_extended_vu32(const u16 *from) { return (vu32)LOADING("vpmovzxwd %1, %0", from); }
 
 INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {

@@ -2,6 +2,7 @@
 
 #include "ir/forms.h"
 #include "ir/transform.h"
+#include "loops/kernel.h"
 
 enum { MAX_STAGES = 12 };
 
@@ -82,11 +83,23 @@ static bool only_feeds_windows(Graph *g, const Value *value, const Map *last_use
            match_matmul(g, user, &matmul) && matmul.left->source == value && is_convolution(g, &matmul);
 }
 
+Value *scan_under_epilogue(Graph *g, const Value *value) {
+    if (value->op != OP_COMPUTE || value->body->reduces) return NULL;
+    Values operands = value_operands(g, value);
+    Value *scan = operands.count == 1 ? operands.items[0] : NULL;
+    if (!scan || scan->op != OP_SCAN || !shape_same(&scan->shape, &value->shape)) return NULL;
+    Scalars parts = scalar_parts(g, value->body);
+    each (part, parts)
+        if ((*part)->source && *part != stored_element(g, scan)) return NULL;
+    return scan;
+}
+
 Groups group_values(Graph *g) {
     Values order = graph_order(g), computed = {0};
-    Map last_users = {0}, shared = {0};
+    Map last_users = {0}, shared = {0}, successors = {0};
     each (value, order) {
         if ((*value)->body) push(g, &computed, *value);
+        if (value > order.items) map_put(g->job, &successors, value[-1], *value);
         Values operands = value_operands(g, *value);
         each (operand, operands) {
             if (map_get(&last_users, *operand)) map_put(g->job, &shared, *operand, *operand);
@@ -101,8 +114,10 @@ Groups group_values(Graph *g) {
         each (stage, group.stages)
             if (is_stage(&group.stages, map_get(&last_users, *stage)))
                 map_put(g->job, &group.local, *stage, *stage);
+        const Value *value = group.stages.items[0], *next = map_get(&successors, value);
+        bool has_epilogue = next && next == map_get(&last_users, value) && scan_under_epilogue(g, next);
         group.on_demand =
-            group.stages.count == 1 && only_feeds_windows(g, group.stages.items[0], &last_users, &shared);
+            has_epilogue || (group.stages.count == 1 && only_feeds_windows(g, value, &last_users, &shared));
         push(g, &groups, group);
         first += group.stages.count;
     }

@@ -8,11 +8,14 @@ typedef struct {
     Values stages;
     int shared_axes; // each stage reads the others only at its own position along these leading axes
     Map local;       // the set of stages that nothing else reads
-    bool on_demand;  // it feeds a convolution, whose schedule may compute it on the way
+    bool on_demand; // it feeds a convolution, or is a scan with an epilogue, whose schedule may compute it on
+                    // the way
 } Group;
 typedef Vec(Group) Groups;
 
 // All that needs computing, in order. A group of one stage may be any kind of value.
 Groups group_values(Graph *g);
+// The scan of which `value` is an elementwise function, or NULL.
+Value *scan_under_epilogue(Graph *g, const Value *value);
 // A word or two for what the group does, fit for an identifier.
 const char *group_name(Graph *g, const Group *group);

@@ -68,6 +68,21 @@ static void every_tile_is_one_chain_of_multiply_adds(void **state) {
     (void)state;
 }
 
+static void every_finite_f16_is_widened_exactly(void **state) {
+    _Alignas(64) f16 panel[PANEL_WIDTH];
+    _Alignas(64) f32 sums[PANEL_WIDTH];
+    const f32 one = 1;
+    const i64 row = 0;
+    for (u32 first = 0; first < 1 << 16; first += PANEL_WIDTH) {
+        if (!isfinite(widen_f16((f16)first))) continue;
+        for (u32 n = 0; n < PANEL_WIDTH; n++) panel[n] = (f16)(first + n);
+        multiply_f16_panel(&one, &row, 1, NULL, 1, 1, panel, PANEL_WIDTH, PANEL_WIDTH, NULL, sums,
+                           PANEL_WIDTH);
+        for (u32 n = 0; n < PANEL_WIDTH; n++) assert_true(sums[n] == widen_f16(panel[n]));
+    }
+    (void)state;
+}
+
 static void blocking_changes_no_bit(void **state) {
     const i64 runs[][2] = {{0, 5},    {3, 0},   {1, 128}, {1, 129}, {1, 257}, {1, 513},
                            {1, 1537}, {2, 700}, {7, 21},  {9, 100}, {48, 16}, {700, 1}};
@@ -192,9 +207,13 @@ static void sorting_is_stable(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_tile_is_one_chain_of_multiply_adds), cmocka_unit_test(blocking_changes_no_bit),
-        cmocka_unit_test(transposing_writes_only_the_block),        cmocka_unit_test(rows_are_exponentiated),
-        cmocka_unit_test(undefined_rows_are_nan_or_dropped),        cmocka_unit_test(sorting_is_stable),
+        cmocka_unit_test(every_tile_is_one_chain_of_multiply_adds),
+        cmocka_unit_test(blocking_changes_no_bit),
+        cmocka_unit_test(every_finite_f16_is_widened_exactly),
+        cmocka_unit_test(transposing_writes_only_the_block),
+        cmocka_unit_test(rows_are_exponentiated),
+        cmocka_unit_test(undefined_rows_are_nan_or_dropped),
+        cmocka_unit_test(sorting_is_stable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

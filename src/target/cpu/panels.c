@@ -1,11 +1,13 @@
 #include "target/cpu/panels.h"
 
+#include <math.h>
+
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 
 static const char *const PANEL_KERNELS[TYPE_COUNT] = {
-    [TYPE_F32] = "multiply_panel",     [TYPE_BF16] = "multiply_bf16_panel", [TYPE_F64] = "multiply_f64_panel",
-    [TYPE_I32] = "multiply_i32_panel", [TYPE_I64] = "multiply_i64_panel",
+    [TYPE_F32] = "multiply_panel",     [TYPE_BF16] = "multiply_bf16_panel", [TYPE_F16] = "multiply_f16_panel",
+    [TYPE_F64] = "multiply_f64_panel", [TYPE_I32] = "multiply_i32_panel",   [TYPE_I64] = "multiply_i64_panel",
 };
 
 bool has_panel_kernel(Type type) { return PANEL_KERNELS[type] && !type_only_stores(type); }
@@ -16,16 +18,29 @@ int64_t panel_width(const Expr *columns) {
     return (columns->constant + step - 1) / step * WIDEST_LANES;
 }
 
-// A model that was trained in bf16 is often published in f32. Half of each weight is then zeros.
+// NULL unless all the weights are finite values of a 16-bit type.
+static const u16 *narrow_exactly(Graph *g, const f32 *wide, int64_t count, Type type) {
+    u16 *narrow = NULL;
+    for (int64_t at = 0; at < count; at++) {
+        u16 half = type == TYPE_BF16 ? narrow_bf16(wide[at]) : narrow_f16(wide[at]);
+        if (!isfinite(wide[at]) || wide[at] != (type == TYPE_BF16 ? widen_bf16(half) : widen_f16(half)))
+            return NULL;
+        if (!narrow) narrow = allocate(g, u16, count);
+        narrow[at] = half;
+    }
+    return narrow;
+}
+
+// A model that was trained in 16 bits is often published in 32.
 static Value *narrowed_if_exact(Graph *g, Value *packed) {
+    static const Type HALVES[] = {TYPE_BF16, TYPE_F16};
     if (packed->op != OP_CONSTANT || packed->type != TYPE_F32) return packed;
-    int64_t count = shape_static_count(&packed->shape);
-    const f32 *wide = packed->data;
-    for (int64_t at = 0; at < count; at++)
-        if ((u16)to_bits_f32(wide[at])) return packed;
-    bf16 *narrow = allocate(g, bf16, count);
-    for (int64_t at = 0; at < count; at++) narrow[at] = (bf16)(to_bits_f32(wide[at]) >> 16);
-    return graph_build(g, (Value){OP_CONSTANT, TYPE_BF16, packed->shape, packed->shape, .data = narrow});
+    for (const Type *type = HALVES; type < HALVES + COUNT_OF(HALVES); type++) {
+        const u16 *narrow = narrow_exactly(g, packed->data, shape_static_count(&packed->shape), *type);
+        if (narrow)
+            return graph_build(g, (Value){OP_CONSTANT, *type, packed->shape, packed->shape, .data = narrow});
+    }
+    return packed;
 }
 
 // With so few rows each panel is a whole task, and an odd one would leave a thread waiting.

@@ -9,7 +9,8 @@ bool has_panel_kernel(Type type);
 int64_t panel_width(const Expr *columns);
 
 typedef struct {
-    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column. Exact f32 is bf16
+    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column; in 16 bits if that
+                   // is exact
     const Expr *columns, *width, *count, *size;
 } Panels;
 

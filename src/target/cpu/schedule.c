@@ -4,7 +4,11 @@
 static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     Matmul matmul;
     Attention attention;
-    if (match_matmul(k->g, value, &matmul)) {
+    Value *scan = scan_under_epilogue(k->g, value);
+    if (scan && !map_get(&plan->storage, scan)) {
+        k->name = formatted(k, "scan_%s", k->name);
+        schedule_scan(k, scan, value);
+    } else if (match_matmul(k->g, value, &matmul)) {
         if (!schedule_winograd(plan, k, value, &matmul)) schedule_matmul(k, value, matmul);
     } else if (match_product(k->g, value, &matmul) && has_panel_kernel(matmul.sum->type)) {
         schedule_matmul(k, value, matmul);
@@ -56,7 +60,7 @@ void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     Kernel *k = kernel_new(plan->g, group_name(plan->g, group));
     count_work(k, group);
     switch (value->op) {
-    case OP_SCAN: schedule_scan(k, value); break;
+    case OP_SCAN: schedule_scan(k, value, value); break;
     case OP_SORT: schedule_sort(k, value); break;
     case OP_SCATTER: schedule_scatter(k, value); break;
     case OP_CHECK: schedule_check(k, value, report); break;

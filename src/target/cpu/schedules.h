@@ -10,7 +10,8 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul);
 // Returns false, having done nothing, unless the matmul is a convolution that gains by it.
 bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul);
 void schedule_attention(Kernel *k, Value *value, const Attention *attention);
-void schedule_scan(Kernel *k, Value *scan);
+// `stored` is the scan, or its epilogue.
+void schedule_scan(Kernel *k, Value *scan, Value *stored);
 void schedule_sort(Kernel *k, Value *sort);
 void schedule_scatter(Kernel *k, Value *scatter);
 void schedule_check(Kernel *k, Value *check, Value *report);

@@ -9,6 +9,7 @@ enum { SORT_WORK = 256, SERIAL_WORK = 16, FEW_LANES = 4 };
 typedef struct {
     Axes lanes;
     Range own;
+    const Expr *width; // a bound on that range
 } Strip;
 
 // Opens the tasks, each of which takes one strip through `steps` steps.
@@ -25,7 +26,7 @@ static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Type type, const Ex
     let_axes(k, &tasks,
              begin_tasks(k, shape_count(g, &tasks.extents),
                          expr_scale(a, expr_mul(a, steps, shape_count(g, &part)), SERIAL_WORK)));
-    return (Strip){lanes, let_part(k, "lane", &strips, strip)};
+    return (Strip){lanes, let_part(k, "lane", &strips, strip), strips.size};
 }
 
 static void store_strip(Kernel *k, const Strip *strip, const Scalar *place, const Scalar *value) {
@@ -38,7 +39,20 @@ static void store_strip(Kernel *k, const Strip *strip, const Scalar *place, cons
     for (int axis = 0; axis < last; axis++) end(k);
 }
 
-void schedule_scan(Kernel *k, Value *scan) {
+// An element of new scratch for each of the strip's lanes.
+static const Scalar *strip_scratch(Kernel *k, const Strip *strip, const char *name, Type type) {
+    Graph *g = k->g;
+    Axes own = strip->lanes;
+    int last = own.variables.rank - 1;
+    if (last >= 0) {
+        own.variables.at[last] = expr_sub(g->arith, own.variables.at[last], strip->own.first);
+        own.extents.at[last] = strip->width;
+    }
+    return element(k, kernel_scratch(k, name, type, shape_count(g, &own.extents)),
+                   flatten(g, &own.variables, &own.extents));
+}
+
+void schedule_scan(Kernel *k, Value *scan, Value *stored) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Axes before = {0}, after = {0};
@@ -46,15 +60,19 @@ void schedule_scan(Kernel *k, Value *scan) {
         if (axis != scan->axis && !expr_is(scan->shape.at[axis], 1))
             axes_append(g, axis < scan->axis ? &before : &after, g->axes[axis], scan->shape.at[axis]);
     const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis];
-    const Scalar *result = kernel_result(k, scan);
-    Strip strip = begin_strips(k, before, after, scan->type, steps);
+    const Scalar *result = kernel_result(k, stored);
+    Strip strip = begin_strips(k, before, after, stored->type, steps);
+    const Scalar *total = strip_scratch(k, &strip, "totals", scan->type);
+    const Scalar *finished =
+        stored == scan ? total : scalar_replace(g, stored->body, stored_element(g, scan), total);
 
-    Shape first = {1, {expr_int(a, 0)}}, previous = {1, {expr_offset(a, step, -1)}};
+    Shape first = {1, {expr_int(a, 0)}};
+    store_strip(k, &strip, total, scalar_substitute(g, scan->body, &step, &first));
     store_strip(k, &strip, scalar_substitute(g, result, &step, &first),
-                scalar_substitute(g, scan->body, &step, &first));
+                scalar_substitute(g, finished, &step, &first));
     begin_loop(k, step, expr_int(a, 1), steps);
-    store_strip(k, &strip, result,
-                scalar_binary(g, scan->combine, scalar_substitute(g, result, &step, &previous), scan->body));
+    store_strip(k, &strip, total, scalar_binary(g, scan->combine, total, scan->body));
+    store_strip(k, &strip, result, finished);
 }
 
 void schedule_sort(Kernel *k, Value *sort) {
