@@ -14,7 +14,7 @@ def section() -> str:
     for table in sorted((ROOT / "src/import/onnx/operators").glob("*.c")):
         source = table.read_text()
         family = source.partition("\n")[0].removeprefix("// ").partition(".")[0]
-        ops = sorted(set(re.findall(r'^    \{"(\w+)", +\d+,', source, re.MULTILINE)))
+        ops = sorted(set(re.findall(r'^    \{"([\w.]+)", +\d+,', source, re.MULTILINE)))
         lines.append(textwrap.fill(f"- **{family}:** {', '.join(ops)}", 110, subsequent_indent="  "))
     return "\n".join(lines) + "\n"
 

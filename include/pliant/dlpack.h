@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 #define DLPACK_MAJOR_VERSION 1
-#define DLPACK_MINOR_VERSION 0
+#define DLPACK_MINOR_VERSION 1
 
 typedef struct {
     uint32_t major, minor;
@@ -38,9 +38,16 @@ typedef enum {
     kDLBfloat = 4,
     kDLComplex = 5,
     kDLBool = 6,
+    kDLFloat8_e4m3fn = 10,
+    kDLFloat8_e4m3fnuz = 11,
+    kDLFloat8_e5m2 = 12,
+    kDLFloat8_e5m2fnuz = 13,
+    kDLFloat8_e8m0fnu = 14,
+    kDLFloat4_e2m1fn = 17,
 } DLDataTypeCode;
 
 // An element type. A float is {kDLFloat, 32, 1}, and a bool takes a byte: {kDLBool, 8, 1}.
+// In Pliant an element of fewer than 8 bits takes a byte too, and lies in its low bits.
 typedef struct {
     uint8_t code, bits;
     uint16_t lanes;
@@ -56,6 +63,9 @@ typedef struct {
     int64_t *strides;     // in elements; null for dense and row-major
     uint64_t byte_offset; // from `data` to the first element
 } DLTensor;
+
+// In `flags`: each element of fewer than 8 bits takes a byte.
+#define DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED (1UL << 2)
 
 // A tensor that owns its elements. Its holder ends it by calling `deleter` on it, once.
 typedef struct DLManagedTensorVersioned {

@@ -33,12 +33,14 @@ def device_and_stream(torch: Any, values: Iterable[Any]) -> tuple[int, int] | No
     return None
 
 
-def bfloat16() -> np.dtype[Any]:
+def dtype_named(name: str) -> np.dtype[Any]:
+    if hasattr(np, name):
+        return np.dtype(name)
     try:
         import ml_dtypes
     except ImportError:
-        raise RunError("NumPy has no bfloat16: install ml_dtypes, or pass torch tensors") from None
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        raise RunError(f"NumPy has no {name}: install ml_dtypes, or pass torch tensors") from None
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
@@ -54,7 +56,7 @@ def convert(value: Any, port: "Port") -> Any:
         raise InputError(
             f"input {port.name!r} cannot be read as a tensor of {port.dtype}: {error}"
         ) from error
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+    if array.dtype.kind not in "biuf" and array.dtype.type.__module__ != "ml_dtypes":
         raise InputError(f"input {port.name!r} has the wrong type: expected {port.dtype}, got {array.dtype}")
     if array.dtype.isnative and all(stride % array.itemsize == 0 for stride in array.strides):
         return array
@@ -68,6 +70,6 @@ def as_array(value: Any, dtype_name: str) -> np.ndarray[Any, Any]:
     if isinstance(value, np.generic) or not isinstance(value, bool | int | float | list | tuple):
         return array
     # Python's numbers have no width, so they take the input's type, unless that would drop a fraction.
-    dtype = bfloat16() if dtype_name == "bfloat16" else np.dtype(dtype_name)
+    dtype = dtype_named(dtype_name)
     allowed_kinds = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
     return np.asarray(value, dtype) if array.dtype.kind in allowed_kinds or array.size == 0 else array

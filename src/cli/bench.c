@@ -87,7 +87,7 @@ static const DLTensor *make_up_input(const pliant_model_info *info, const pliant
         const pliant_dimension *dimension = port->axes[axis].dimension;
         tensor->shape[axis] = dimension ? sizes[dimension - info->dimensions] : port->axes[axis].size;
     }
-    size_t bytes = dense_bytes(tensor), width = port->dtype.bits / 8;
+    size_t bytes = dense_bytes(tensor), width = element_bytes(port->dtype);
     tensor->data = new_items(bytes, 1);
     for (size_t i = 0; i < bytes / width; i++) {
         uint64_t element = made_up_element(port->dtype, i);

@@ -90,8 +90,9 @@ const char *tensor_text(const pliant_port *port, const DLTensor *tensor);
 
 // npy.c
 
-const DLTensor *npy_read(const char *path);
+const DLTensor *npy_read(const char *path, DLDataType expected);
 void npy_write(const char *path, const DLTensor *tensor);
+size_t element_bytes(DLDataType type);
 // The bytes of its elements; SIZE_MAX if that overflows.
 size_t dense_bytes(const DLTensor *tensor);
 

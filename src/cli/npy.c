@@ -17,14 +17,14 @@ enum {
     FIRST_READ = 1 << 20
 };
 
-// NumPy has no bfloat16 of its own, and stores that of ml_dtypes as two bytes of void.
+// NumPy stores the types of ml_dtypes as void: two bytes are a bfloat16, and one is whatever is expected.
 static const struct {
     char letter;
     DLDataTypeCode code;
     unsigned widths; // in bytes, as a set of bits
 } KINDS[] = {
     {'b', kDLBool, 1},          {'i', kDLInt, 1 | 2 | 4 | 8}, {'u', kDLUInt, 1 | 2 | 4 | 8},
-    {'f', kDLFloat, 2 | 4 | 8}, {'V', kDLBfloat, 2},
+    {'f', kDLFloat, 2 | 4 | 8}, {'V', kDLBfloat, 1 | 2},
 };
 enum { KIND_COUNT = sizeof KINDS / sizeof *KINDS };
 
@@ -36,8 +36,10 @@ typedef struct {
     bool big_endian, fortran_order;
 } Reader;
 
+size_t element_bytes(DLDataType type) { return (type.bits + 7U) / 8; }
+
 size_t dense_bytes(const DLTensor *tensor) {
-    size_t bytes = tensor->dtype.bits / 8;
+    size_t bytes = element_bytes(tensor->dtype);
     for (int axis = 0; axis < tensor->ndim; axis++)
         if (__builtin_mul_overflow(bytes, tensor->shape[axis], &bytes)) bytes = SIZE_MAX;
     return bytes;
@@ -160,7 +162,7 @@ static void set_fortran_strides(DLTensor *tensor) {
         tensor->strides[axis] = axis ? tensor->strides[axis - 1] * tensor->shape[axis - 1] : 1;
 }
 
-const DLTensor *npy_read(const char *path) {
+const DLTensor *npy_read(const char *path, DLDataType expected) {
     DLTensor *tensor = new_items(1, sizeof *tensor);
     tensor->device.device_type = kDLCPU;
     Reader reader = {.path = path, .file = fopen(path, "rbe"), .tensor = tensor};
@@ -168,17 +170,20 @@ const DLTensor *npy_read(const char *path) {
     until_exit(reader.file, close_file);
     reader.at = read_header(&reader);
     parse_header(&reader);
+    bool one_byte = tensor->dtype.bits == 8 && element_bytes(expected) == 1;
+    if (one_byte && tensor->dtype.code == kDLBfloat) tensor->dtype = expected;
 
     size_t bytes = dense_bytes(tensor);
     tensor->data = read_bytes(&reader, bytes);
-    if (reader.big_endian) swap_bytes(tensor->data, bytes, tensor->dtype.bits / 8);
+    if (reader.big_endian) swap_bytes(tensor->data, bytes, element_bytes(tensor->dtype));
     if (reader.fortran_order && bytes) set_fortran_strides(tensor);
     return tensor;
 }
 
 static const char *header_for(const DLTensor *tensor) {
-    int kind = 0, width = tensor->dtype.bits / 8;
-    while (kind < KIND_COUNT - 1 && KINDS[kind].code != tensor->dtype.code) kind++;
+    int kind = 0, width = (int)element_bytes(tensor->dtype);
+    while (kind < KIND_COUNT - 1 && (KINDS[kind].code != tensor->dtype.code || tensor->dtype.bits < 8))
+        kind++;
     const char *shape = "";
     for (int axis = 0; axis < tensor->ndim; axis++)
         shape = new_text("%s%" PRId64 ", ", shape, tensor->shape[axis]);
@@ -188,7 +193,7 @@ static const char *header_for(const DLTensor *tensor) {
 
 // Copies the elements that start at `from` in row-major order, and returns where the copy ends.
 static char *copy_elements(const DLTensor *tensor, int axis, const char *from, char *to) {
-    int64_t width = tensor->dtype.bits / 8;
+    int64_t width = (int64_t)element_bytes(tensor->dtype);
     if (axis >= tensor->ndim - 1)
         return mempcpy(to, from, (size_t)(width * (tensor->ndim ? tensor->shape[axis] : 1)));
     for (int64_t i = 0; i < tensor->shape[axis]; i++)

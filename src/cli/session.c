@@ -99,7 +99,7 @@ const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *in
         int input = find_input(info, operand);
         const char *name = info->inputs[input].name;
         if (inputs[input]) quit(EXIT_MISUSE, "input '%s' is given twice", name);
-        inputs[input] = npy_read(operand + strlen(name) + 1);
+        inputs[input] = npy_read(operand + strlen(name) + 1, info->inputs[input].dtype);
     }
     return inputs;
 }

@@ -41,11 +41,18 @@ static const char *port_text(Graph *g, const Value *value) {
 }
 
 static DLDataTypeCode type_code(Type type) {
+    static const DLDataTypeCode SPECIAL[TYPE_COUNT] = {[TYPE_BF16] = kDLBfloat,
+                                                       [TYPE_F8E4M3FN] = kDLFloat8_e4m3fn,
+                                                       [TYPE_F8E4M3FNUZ] = kDLFloat8_e4m3fnuz,
+                                                       [TYPE_F8E5M2] = kDLFloat8_e5m2,
+                                                       [TYPE_F8E5M2FNUZ] = kDLFloat8_e5m2fnuz,
+                                                       [TYPE_F8E8M0FNU] = kDLFloat8_e8m0fnu,
+                                                       [TYPE_F4E2M1FN] = kDLFloat4_e2m1fn};
     switch (TYPES[type].kind) {
     case KIND_BOOL: return kDLBool;
     case KIND_SIGNED: return kDLInt;
     case KIND_UNSIGNED: return kDLUInt;
-    default: return type == TYPE_BF16 ? kDLBfloat : kDLFloat;
+    default: return SPECIAL[type] ? SPECIAL[type] : kDLFloat;
     }
 }
 
@@ -56,7 +63,7 @@ static void write_ports(Graph *g, Text *out, const Ports *ports) {
         write_string(out, port->name);
         write_string(out, port_text(g, value));
         write_number(out, type_code(value->type));
-        write_number(out, (int64_t)TYPES[value->type].bytes * 8);
+        write_number(out, TYPES[value->type].bits);
         write_number(out, value->shape.rank);
         for (int axis = 0; axis < value->shape.rank; axis++) {
             const Expr *size = value->shape.at[axis];

@@ -9,15 +9,17 @@ const FunctionInfo FUNCTION_INFO[FN_COUNT] = {[FN_NONE] = {"none"}, FUNCTIONS(X)
 // FOR_<kinds> does Y for each computing type of those kinds, with the member of Number that holds it.
 #define FOR_KIND_BOOL(Y, ...) Y(BOOL, boolean, integer, __VA_ARGS__)
 #define FOR_KIND_FLOAT(Y, ...) Y(F32, f32, real, __VA_ARGS__) Y(F64, f64, real, __VA_ARGS__)
-#define FOR_KINDS_INTEGER(Y, ...)                                                                            \
+#define FOR_KIND_SIGNED(Y, ...)                                                                              \
     Y(I8, i8, integer, __VA_ARGS__)                                                                          \
     Y(I16, i16, integer, __VA_ARGS__)                                                                        \
     Y(I32, i32, integer, __VA_ARGS__)                                                                        \
-    Y(I64, i64, integer, __VA_ARGS__)                                                                        \
+    Y(I64, i64, integer, __VA_ARGS__)
+#define FOR_KIND_UNSIGNED(Y, ...)                                                                            \
     Y(U8, u8, integer, __VA_ARGS__)                                                                          \
     Y(U16, u16, integer, __VA_ARGS__)                                                                        \
     Y(U32, u32, integer, __VA_ARGS__)                                                                        \
     Y(U64, u64, integer, __VA_ARGS__)
+#define FOR_KINDS_INTEGER(...) FOR_KIND_SIGNED(__VA_ARGS__) FOR_KIND_UNSIGNED(__VA_ARGS__)
 #define FOR_KINDS_NUMBER(...) FOR_KINDS_INTEGER(__VA_ARGS__) FOR_KIND_FLOAT(__VA_ARGS__)
 #define FOR_KINDS_BITS(...) FOR_KINDS_INTEGER(__VA_ARGS__) FOR_KIND_BOOL(__VA_ARGS__)
 #define FOR_KINDS_ALL(...) FOR_KINDS_NUMBER(__VA_ARGS__) FOR_KIND_BOOL(__VA_ARGS__)
@@ -43,6 +45,12 @@ FUNCTIONS(X)
 #define X(NAME, name, operands, kinds, traits) [FN_##NAME] = {FOR_##kinds(LIST_EVALUATOR, name)},
 static Evaluator *const EVALUATORS[FN_COUNT][TYPE_COUNT] = {FUNCTIONS(X)};
 #undef X
+
+Type function_result(Function function, Type operand) {
+    if (function == FN_TO_BITS) return operand == TYPE_F64 ? TYPE_U64 : TYPE_U32;
+    if (function == FN_AS_FLOAT) return operand == TYPE_U64 ? TYPE_F64 : TYPE_F32;
+    return FUNCTION_INFO[function].traits & COMPARES ? TYPE_BOOL : operand;
+}
 
 void function_evaluate(Function function, Type type, int count, const Number *x, const Number *y,
                        Number *results) {

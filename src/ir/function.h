@@ -32,6 +32,8 @@ enum {
     X(NOT, not, 1, KINDS_BITS, 0)                                                                            \
     X(SHL, shl, 2, KINDS_INTEGER, 0) /* a count outside the width shifts everything out */                   \
     X(SHR, shr, 2, KINDS_INTEGER, 0)                                                                         \
+    X(TO_BITS, to_bits, 1, KIND_FLOAT, 0)                                                                    \
+    X(AS_FLOAT, as_float, 1, KIND_UNSIGNED, 0)                                                               \
     X(FLOOR, floor, 1, KIND_FLOAT, VECTORIZES)                                                               \
     X(CEIL, ceil, 1, KIND_FLOAT, VECTORIZES)                                                                 \
     X(TRUNC, trunc, 1, KIND_FLOAT, VECTORIZES)                                                               \
@@ -76,6 +78,7 @@ typedef struct {
 
 extern const FunctionInfo FUNCTION_INFO[FN_COUNT];
 
+Type function_result(Function function, Type operand);
 // results[k] = function(x[k], y[k]), on operands of a type that it takes and that does not only store.
 // A function of one operand ignores y.
 void function_evaluate(Function function, Type type, int count, const Number *x, const Number *y,

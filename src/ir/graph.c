@@ -47,6 +47,11 @@ const Expr *graph_variable(Graph *g, const char *hint) {
     return expr_variable(g->arith, name);
 }
 
+const Expr *graph_seed(Graph *g) {
+    if (!g->seed) g->seed = graph_variable(g, "seed");
+    return g->seed;
+}
+
 static void assume_range(Graph *g, const Dimension *dimension) {
     Arith *a = g->arith;
     assume(a, expr_le(a, expr_int(a, dimension->low), dimension->variable));

@@ -134,6 +134,8 @@ typedef struct Graph {
     Arith *arith;
     Vec(Dimension) dimensions;
     Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
+    const Expr *seed;      // see graph_seed; NULL until it is asked for
+    int draws;             // of random tensors, so far
     Ports inputs, outputs;
     Vec(StateTie) ties;
     Padding padding;
@@ -163,6 +165,8 @@ const Expr *graph_dimension_within(Graph *g, Dimension dimension);
 const Dimension *dimension_of(const Graph *g, const Expr *size);
 // A new variable, named as like `hint` as the text form allows.
 const Expr *graph_variable(Graph *g, const char *hint);
+// The variable that holds the run's seed, which may be any 64 bits.
+const Expr *graph_seed(Graph *g);
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
 void graph_output(Graph *g, const char *name, Value *value);
 

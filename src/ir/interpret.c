@@ -312,6 +312,7 @@ static void bind_input(Machine *m, const Port *port, const Array *input) {
 void interpret_graph(Graph *g, const Array *inputs, Array *outputs) {
     Map arrays = {0};
     Machine *m = machine_new(g, &arrays);
+    if (g->seed) machine_bind(m, g->seed, keep(m, int64_t, 0));
     for (int k = 0; k < g->inputs.count; k++) bind_input(m, &g->inputs.items[k], &inputs[k]);
     Values order = graph_order(g);
     for (Value *const *next = order.items; order.count && next < order.items + order.count;)

@@ -113,7 +113,9 @@ static const Scalar *apply(Graph *g, Function function, const Scalar *x, const S
     require(g, x->type == y->type, "%s needs operands of one type, but got %s and %s", info->name,
             TYPES[x->type].name, TYPES[y->type].name);
     require(g, TYPES[x->type].kind & info->kinds, "%s does not take %s", info->name, TYPES[x->type].name);
-    Type type = info->traits & COMPARES ? TYPE_BOOL : x->type;
+    require(g, type_is_float(x->type) || !type_is_small(x->type), "%s does not take %s: cast it first",
+            info->name, TYPES[x->type].name);
+    Type type = function_result(function, x->type);
     if (type_only_stores(x->type))
         return scalar_cast(g, type,
                            apply(g, function, scalar_cast(g, TYPE_F32, x), scalar_cast(g, TYPE_F32, y)));
@@ -150,6 +152,7 @@ const Scalar *scalar_binary(Graph *g, Function function, const Scalar *x, const 
 // Whether every value of `narrow` survives a trip through `wide`.
 static bool holds_exactly(Type wide, Type narrow) {
     if (narrow == TYPE_BOOL) return true;
+    if (narrow == TYPE_F8E8M0FNU && wide == TYPE_F16) return false;
     return TYPES[wide].kind == TYPES[narrow].kind && TYPES[wide].bytes > TYPES[narrow].bytes;
 }
 

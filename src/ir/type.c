@@ -5,11 +5,12 @@
 
 #include "kernels/scalar.h"
 
-#define X(NAME, name, kind, bytes) [TYPE_##NAME] = {(kind) == KIND_BOOL ? "bool" : #name, #name, kind, bytes},
+#define X(NAME, name, kind, bits)                                                                            \
+    [TYPE_##NAME] = {(kind) == KIND_BOOL ? "bool" : #name, #name, kind, ((bits) + 7) / 8, bits},
 const TypeInfo TYPES[TYPE_COUNT] = {ELEMENT_TYPES(X)};
 #undef X
 
-#define X(NAME, name, kind, bytes)                                                                           \
+#define X(NAME, name, kind, bits)                                                                            \
     static Number load_##name(const char *address) {                                                         \
         name x;                                                                                              \
         memcpy(&x, address, sizeof x);                                                                       \
@@ -25,7 +26,7 @@ const TypeInfo TYPES[TYPE_COUNT] = {ELEMENT_TYPES(X)};
 ELEMENT_TYPES(X)
 #undef X
 
-#define X(NAME, name, kind, bytes) [TYPE_##NAME] = {load_##name, store_##name},
+#define X(NAME, name, kind, bits) [TYPE_##NAME] = {load_##name, store_##name},
 static const struct {
     Number (*load)(const char *address);
     void (*store)(char *address, TypeKind from, Number number); // casts from a number of that kind
@@ -46,9 +47,16 @@ Number number_cast(Type to, Type from, Number number) {
     return ACCESS[to].load(element);
 }
 
-Number number_lowest(Type type) {
-    if (type == TYPE_BOOL) return (Number){.integer = 0};
-    return number_cast(type, TYPE_F64, (Number){.real = -INFINITY});
+static Number extreme(Type type, double sign) {
+    if (!type_is_small(type)) return number_cast(type, TYPE_F64, (Number){.real = sign * INFINITY});
+    double most = -INFINITY;
+    for (int code = 0; code <= UINT8_MAX; code++) {
+        double value =
+            sign * number_cast(TYPE_F64, type, number_load(type, &(uint8_t){(uint8_t)code}, 0)).real;
+        if (isfinite(value) && value > most) most = value;
+    }
+    return number_cast(type, TYPE_F64, (Number){.real = sign * most});
 }
 
-Number number_highest(Type type) { return number_cast(type, TYPE_F64, (Number){.real = INFINITY}); }
+Number number_lowest(Type type) { return type == TYPE_BOOL ? (Number){.integer = 0} : extreme(type, -1); }
+Number number_highest(Type type) { return extreme(type, 1); }

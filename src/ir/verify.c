@@ -62,7 +62,7 @@ static bool is_well_typed(const Scalar *x) {
     case SCALAR_APPLY: {
         Type type = x->args[0]->type;
         return operands_are(x, 0, info->operands, type) && TYPES[type].kind & info->kinds &&
-               !type_only_stores(type) && x->type == (info->traits & COMPARES ? TYPE_BOOL : type);
+               !type_only_stores(type) && x->type == function_result(x->function, type);
     }
     case SCALAR_CAST: return x->count == 1;
     case SCALAR_SELECT: return operands_are(x, 1, 3, x->type) && x->args[0]->type == TYPE_BOOL;
@@ -263,6 +263,7 @@ void graph_verify(Graph *g) {
     const char *where = g->job->where;
     Verifier *v = &(Verifier){g->job, g};
     each (dimension, g->dimensions) push(v, &v->variables, dimension->variable);
+    if (g->seed) push(v, &v->variables, g->seed);
     Values order = graph_order(g);
     Graph before = *g;
     g->values = g->sizes_read = (Map){0};

@@ -232,6 +232,11 @@ INLINE f32 select_f32(boolean condition, f32 yes, f32 no) { return condition ? y
 
 // ---- Casts
 
+INLINE f64 as_float_u64(u64 x) { return from_bits_f64(x); }
+INLINE f32 as_float_u32(u32 x) { return from_bits_f32(x); }
+INLINE f32 as_float_u16(u16 x) { return from_bits_f32(x); }
+INLINE f32 as_float_u8(u8 x) { return from_bits_f32(x); }
+
 INLINE f32 widen_bf16(bf16 x) { return from_bits_f32((u32)x << 16); }
 INLINE bf16 narrow_bf16(f32 x) {
     u32 bits = to_bits_f32(x);
@@ -308,3 +313,5 @@ DEFINE_CASTS(f64, x, x, x, x)
 typedef f64 wide_f32;
 INLINE void add_to_wide_f32(wide_f32 *total, f32 x) { *total += x; }
 INLINE f32 round_wide_f32(const wide_f32 *total) { return (f32)*total; }
+
+#include "small_types.h"

@@ -56,16 +56,11 @@ static Value *phase_filters(Graph *g, Value *weights, const Expr *groups, const 
     Shape filters = shape_join(g, SHAPE(groups, weights->shape.at[1]), window->strides);
     Shape shape = shape_join(g, filters, shape_join(g, SHAPE(inputs), taps)), at = axes_of(g, shape.rank);
     Shape source = SHAPE(expr_add(a, expr_mul(a, at.at[0], inputs), at.at[filters.rank]), at.at[1]);
-    const Expr *exists = expr_int(a, 1);
     for (int k = 0; k < taps.rank; k++) {
         const Expr *j = expr_sub(a, expr_offset(a, taps.at[k], -1), at.at[filters.rank + 1 + k]);
-        const Expr *t = expr_add(a, expr_mul(a, j, window->strides.at[k]), at.at[2 + k]);
-        const Expr *on_grid = expr_eq(a, expr_mod(a, t, window->dilations.at[k]), expr_int(a, 0));
-        exists = expr_and(a, exists, expr_and(a, on_grid, expr_lt(a, t, window_span(g, window, k))));
-        shape_append(g, &source, expr_div(a, t, window->dilations.at[k]));
+        shape_append(g, &source, expr_add(a, expr_mul(a, j, window->strides.at[k]), at.at[2 + k]));
     }
-    const Scalar *weight = scalar_select(g, scalar_condition(g, exists), load(g, weights, source),
-                                         scalar_of(g, weights->type, 0));
+    const Scalar *weight = load(g, weights, source);
     return op_flatten(g, graph_compute(g, shape, weight), 0, filters.rank);
 }
 
@@ -79,17 +74,74 @@ static Value *interleave_phases(Graph *g, Value *y, const Expr *channels, const 
     return y;
 }
 
+Value *op_overlap_add(Graph *g, Value *windows, const Window *window, Shape space) {
+    Arith *a = g->arith;
+    int rank = space.rank;
+    ensure_sizes(g, &space);
+    Shape source = SHAPE(g->axes[0]), taps = reduction_axes_of(g, rank);
+    const Expr *reaches = expr_int(a, 1);
+    for (int k = 0; k < rank; k++) {
+        const Expr *start = expr_sub(a, expr_add(a, g->axes[1 + k], window->before.at[k]),
+                                     expr_mul(a, taps.at[k], window->dilations.at[k]));
+        const Expr *which = expr_div(a, start, window->strides.at[k]);
+        reaches = expr_and(a, reaches, expr_eq(a, expr_mod(a, start, window->strides.at[k]), expr_int(a, 0)));
+        reaches = expr_and(a, reaches, expr_in_range(a, which, windows->shape.at[1 + k]));
+        shape_append(g, &source, which);
+    }
+    Value *wide = op_widen(g, windows);
+    const Scalar *term = load(g, wide, shape_join(g, shape_join(g, source, taps), SHAPE(g->axes[1 + rank])));
+    term = scalar_select(g, scalar_condition(g, reaches), term, scalar_of(g, wide->type, 0));
+    Shape shape = shape_join(g, shape_join(g, SHAPE(windows->shape.at[0]), space),
+                             SHAPE(windows->shape.at[1 + 2 * rank]));
+    Value *sums = graph_compute(g, shape, scalar_reduce(g, FN_ADD, window->kernel, term));
+    return op_cast(g, windows->type, op_move_axis(g, sums, 1 + rank, 1));
+}
+
+// The general way: each pixel makes a window of its own, and these overlap.
+static Value *spread_windows(Graph *g, Value *x, Value *weights, const Expr *groups, const Window *window) {
+    Arith *a = g->arith;
+    int rank = window->kernel.rank;
+    const Expr *inputs = divide_evenly(g, "the number of channels", weights->shape.at[0], groups);
+    Shape pixels = shape_splice(g, &x->shape, 1, (Shape){0}), space = window->kernel;
+    Shape shape = shape_join(g, shape_join(g, pixels, window->kernel), SHAPE(groups, weights->shape.at[1]));
+    Shape at = axes_of(g, shape.rank);
+    const Expr *channel = expr_add(a, expr_mul(a, at.at[at.rank - 2], inputs), g->reduction_axes[0]);
+    const Scalar *left =
+        load(g, op_widen(g, x), shape_join(g, SHAPE(at.at[0], channel), shape_part(&at, 1, 1 + rank)));
+    const Scalar *right =
+        load(g, op_widen(g, weights),
+             shape_join(g, SHAPE(channel, at.at[at.rank - 1]), shape_part(&at, 1 + rank, at.rank - 2)));
+    Value *windows = graph_compute(
+        g, shape, scalar_reduce(g, FN_ADD, SHAPE(inputs), scalar_binary(g, FN_MUL, left, right)));
+    for (int k = 0; k < rank; k++)
+        space.at[k] = expr_sub(a, conv_transpose_size(g, window, x, k),
+                               expr_add(a, window->before.at[k], window->after.at[k]));
+    return op_cast(g, x->type,
+                   op_overlap_add(g, op_flatten(g, windows, at.rank - 2, at.rank), window, space));
+}
+
+// Otherwise some phases would need taps of 0, which make NaN of an infinite input.
+static bool fills_phases(Graph *g, const Window *window) {
+    Arith *a = g->arith;
+    for (int k = 0; k < window->kernel.rank; k++)
+        if (!expr_is(window->dilations.at[k], 1) ||
+            !expr_is(expr_mod(a, window->kernel.at[k], window->strides.at[k]), 0))
+            return false;
+    return true;
+}
+
 Value *op_conv_transpose(Graph *g, Value *x, Value *weights, const Expr *groups, const Window *window) {
     Arith *a = g->arith;
     check_weights(g, x, weights, groups, window);
     ensure(g, expr_eq(a, x->shape.at[1], weights->shape.at[0]),
            "the input %S must have %E channels, to match the weights %S", &x->shape, weights->shape.at[0],
            &weights->shape);
+    if (!fills_phases(g, window)) return spread_windows(g, x, weights, groups, window);
     int rank = window->kernel.rank;
     Shape ones = shape_filled(g, rank, 1);
     Window plain = {.kernel = ones, .strides = ones, .dilations = ones, .before = ones, .after = ones};
     for (int k = 0; k < rank; k++) {
-        plain.kernel.at[k] = expr_ceil_div(a, window_span(g, window, k), window->strides.at[k]);
+        plain.kernel.at[k] = expr_div(a, window->kernel.at[k], window->strides.at[k]);
         plain.before.at[k] = plain.after.at[k] = expr_offset(a, plain.kernel.at[k], -1);
     }
     Value *y = op_conv(g, x, phase_filters(g, weights, groups, window, plain.kernel), groups, &plain);

@@ -66,6 +66,18 @@ Value *op_cast(Graph *g, Type type, Value *x) {
     return x->type == type ? x : graph_compute(g, x->shape, scalar_cast(g, type, element(g, x)));
 }
 
+Value *op_reinterpret(Graph *g, Type type, Value *x) {
+    require(g, TYPES[type].bits == TYPES[x->type].bits, "%s and %s differ in width", TYPES[x->type].name,
+            TYPES[type].name);
+    if (type == x->type) return x;
+    require(g, !type_only_stores(type) && !type_only_stores(x->type),
+            "the bits of %s cannot be read as %s: only floats of 32 and 64 bits are supported",
+            TYPES[x->type].name, TYPES[type].name);
+    if (!type_is_float(type))
+        return op_cast(g, type, type_is_float(x->type) ? op_unary(g, FN_TO_BITS, x) : x);
+    return op_unary(g, FN_AS_FLOAT, op_cast(g, function_result(FN_TO_BITS, type), x));
+}
+
 Value *op_widen(Graph *g, Value *x) { return type_only_stores(x->type) ? op_cast(g, TYPE_F32, x) : x; }
 
 Value *op_triangle(Graph *g, Value *x, const Expr *above, bool upper) {

@@ -77,7 +77,8 @@ Value *op_pow(Graph *g, Value *x, Value *exponent);   // of x's type; the expone
 Value *op_scale(Graph *g, Value *x, double factor);
 Value *op_where(Graph *g, Value *condition, Value *yes, Value *no);
 Value *op_cast(Graph *g, Type type, Value *x);
-Value *op_widen(Graph *g, Value *x); // to f32, if its type only stores
+Value *op_reinterpret(Graph *g, Type type, Value *x); // keeps the bits
+Value *op_widen(Graph *g, Value *x);                  // to f32, if its type only stores
 // Keeps what lies on and over (or under) the diagonal that is `above` the main one, and zeroes the rest.
 Value *op_triangle(Graph *g, Value *x, const Expr *above, bool upper);
 
@@ -183,6 +184,17 @@ typedef struct {
 // On [batch, heads, tokens, size]. Consecutive heads of queries may share a head of keys and values.
 Attention op_attention(Graph *g, Value *queries, Value *keys, Value *values, AttentionOptions options);
 
+// Between [batch, tokens, heads * size] and [batch, heads, tokens, size].
+Value *op_split_heads(Graph *g, Value *x, const Expr *heads);
+Value *op_merge_heads(Graph *g, Value *x);
+Value *op_share_heads(Graph *g, Value *x, const Expr *heads); // repeats each, to make this many
+Value *op_after_past(Graph *g, Value *past, Value *x);        // joins the tokens; `past` may be NULL
+// Adds -infinity to a bias, which may be NULL, wherever `visible` is false.
+Value *op_hide_others(Graph *g, Value *bias, Value *visible, Type type);
+// Turns the first pairs of each head by angles of [batch, tokens, pairs]. The two members of a pair are
+// neighbours, or else as far apart as there are pairs.
+Value *op_rotate(Graph *g, Value *x, Value *cosines, Value *sines, bool interleaved);
+
 // Sliding windows over [batch, channels, space...] (window.c, convolve.c).
 
 typedef struct {
@@ -208,6 +220,8 @@ Value *op_arg_max_pool(Graph *g, Value *x, const Window *window);
 Value *op_conv(Graph *g, Value *x, Value *weights, const Expr *groups, const Window *window);
 // Weights are [inputs, outputs / groups, kernel...]. Padding crops the result, or extends it if negative.
 Value *op_conv_transpose(Graph *g, Value *x, Value *weights, const Expr *groups, const Window *window);
+// Adds up windows, [batch, their counts..., kernel..., channels], where they lie in a space of this size.
+Value *op_overlap_add(Graph *g, Value *windows, const Window *window, Shape space);
 // The size of a transposed convolution's result along an axis of space, before it is cropped.
 const Expr *conv_transpose_size(Graph *g, const Window *window, const Value *x, int axis);
 
@@ -307,6 +321,90 @@ typedef struct {
 int recurrent_gates(RecurrentKind kind);
 // x is [steps, batch, features].
 RecurrentResult op_recurrent(Graph *g, Value *x, Recurrent layer, bool wants_steps);
+
+// Ops that take steps (iterate.c).
+
+Value *op_log_scan_exp(Graph *g, Value *x, int axis); // log(cumsum(exp(x))), without overflow
+Value *op_determinant(Graph *g, Value *x);
+typedef struct {
+    Value *scores;           // [batch, class, box]
+    Value *low[2], *high[2]; // the edges along two axes, [batch, box]
+    const Expr *most_boxes;  // for each image and class
+    Value *most_overlap;     // as intersection over union
+    Value *least_score;      // which is too low itself; may be NULL
+} Suppression;
+// Non-maximum suppression. Each row of the result is an image, a class and a box.
+Value *op_suppress(Graph *g, Suppression s);
+typedef struct {
+    Value *queries, *keys, *values; // [batch, heads, tokens, size]
+    Value *decay, *rates;           // broadcast to the keys; may be NULL
+    bool keeps_states;
+} LinearAttention;
+// From a state of [batch, heads, key size, value size]: the last state, the results, and perhaps every state.
+Values op_linear_attention(Graph *g, LinearAttention all, Value *state);
+
+// Random tensors (random.c). Each call is a draw of its own, which follows the run's seed. Floats are
+// widened.
+
+Value *op_uniform(Graph *g, Type type, Shape shape); // from 0 up to 1
+Value *op_normal(Graph *g, Type type, Shape shape);
+Value *op_categorical(Graph *g, Value *logits, const Expr *count); // [batch, classes] to [batch, count]
+
+// The Fourier transform (fourier.c).
+
+typedef struct {
+    const Expr *length; // to which the signal is cut or padded
+    bool inverse;
+    bool one_sided; // the signal is real, and the spectrum lacks its mirrored half
+} Fourier;
+// The last axis holds the real part, and the imaginary one unless it has size 1.
+Value *op_fourier(Graph *g, Value *x, int axis, Fourier how);
+
+// Sampling images where data says (regions.c).
+
+typedef struct {
+    Shape bins;
+    double scale;    // from the boxes' units to pixels
+    int64_t samples; // along each axis of a bin; 0 for one in each pixel
+    bool aligned;    // pixels have their centres at halves
+    bool maximum;    // of the weighted neighbours, in place of the mean of the samples
+} Regions;
+// RoI align. A box is (left, top, right, bottom), in the image that `images` gives for it.
+Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const Regions *how);
+// The grid for op_grid_sample that matrices of [batch, rank, rank + 1] make of a regular one.
+Value *op_affine_grid(Graph *g, Value *matrices, Shape space, bool align_corners);
+// The taps of windows, moved by [batch, (group, tap, axis), counts...]: [batch, group, channel, tap,
+// counts...].
+Value *op_deformed_windows(Graph *g, Value *x, Value *offsets, const Expr *groups, const Window *window);
+
+// Quantised tensors (quantize.c). A zero point may be NULL. It and a scale broadcast against their tensor.
+
+Value *op_saturate(Graph *g, Type type, Value *x); // a cast that stops at the type's limits
+// Makes a parameter broadcast against x. It has an element for each position along an axis, or else, unless
+// `block` is NULL, for each run of that many along it.
+Value *op_spread(Graph *g, const char *what, Value *parameter, const Value *x, int axis, const Expr *block);
+// q - zero, in i32 or f32. Integer matmuls and convolutions are the ordinary ones, of these.
+Value *op_center(Graph *g, Value *q, Value *zero);
+Value *op_dequantize(Graph *g, Value *q, Value *scale, Value *zero); // to f32
+// `steps` is a tensor divided by its scale. Integers always saturate.
+Value *op_quantize(Graph *g, Type type, Value *steps, Value *zero, bool saturate);
+typedef struct {
+    Value *codes, *scale, *zero;
+} Quantized;
+Quantized op_quantize_to_fit(Graph *g, Value *x); // to u8, over the range of its elements and 0
+// A matrix whose rows are cut into blocks. Codes are packed into bytes, and so are zero points of type u8.
+typedef struct {
+    Value *codes, *scales, *zeros; // of any shapes. The zero point defaults to the middle code
+    int bits;
+    const Expr *size;
+} Blocks;
+Value *op_dequantize_blocks(Graph *g, Blocks blocks, Shape shape);
+// Along the last axis, each `count` codes are the digits of a number, and these lie end to end in words.
+typedef struct {
+    int64_t radix, count;
+} Digits;
+Value *op_pack(Graph *g, Value *x, Digits digits, Type word);
+Value *op_unpack(Graph *g, Value *x, Digits digits, const Expr *count);
 
 // Resampling (resize.c).
 

@@ -23,12 +23,20 @@ Value *folded(Graph *g, Value *value) {
     return graph_build(g, (Value){OP_CONSTANT, value->type, value->shape, value->shape, .data = data});
 }
 
+// Weights of a byte each may become floats, but narrower ones stay packed.
+static bool swells_bytes(Graph *g, const Value *value) {
+    Values operands = value_operands(g, value);
+    int64_t read = 0;
+    each (operand, operands) read += shape_static_count(&(*operand)->shape) * TYPES[(*operand)->type].bytes;
+    return shape_static_count(&value->shape) * TYPES[value->type].bytes > 8 * SMALL_ELEMENTS + 4 * read;
+}
+
 // Folding must not swell the file, nor take long. A view costs nothing as it is.
 static bool worth_folding(Graph *g, const Value *value) {
     int64_t read = value->body ? constant_elements(g, value) : -1;
     int64_t count = shape_static_count(&value->shape), positions = shape_static_count(&value->domain);
     if (read < 0 || count < 0 || positions < 0 || count > SMALL_ELEMENTS + 2 * read) return false;
-    if (is_transparent(g, value)) return false;
+    if (is_transparent(g, value) || swells_bytes(g, value)) return false;
     const Scalar *reduction = scalar_reduction(value->body);
     double terms = reduction ? (double)shape_static_count(reduction->extents) : 1;
     return (double)positions * terms <= MAX_FOLDED_TERMS;

@@ -265,8 +265,12 @@ DLManagedTensorVersioned *pliant_context_take_output(pliant_context *context, in
     size_t size_bytes = 2 * (size_t)tensor->ndim * sizeof(int64_t);
     TakenOutput *taken = malloc(sizeof *taken + size_bytes);
     if (!taken) return NULL;
-    taken->managed = (DLManagedTensorVersioned){
-        {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, taken, delete_taken, 0, *tensor};
+    taken->managed =
+        (DLManagedTensorVersioned){{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+                                   taken,
+                                   delete_taken,
+                                   tensor->dtype.bits < 8 ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED : 0,
+                                   *tensor};
     taken->managed.dl_tensor.shape = memcpy(taken->sizes, tensor->shape, size_bytes);
     taken->managed.dl_tensor.strides = taken->sizes + tensor->ndim;
     taken->block = context_let_go(context, &context->outputs[output].own);

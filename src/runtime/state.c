@@ -115,7 +115,7 @@ bool extend_by_copy(Tie *tie, const DLTensor *input, const char *elements, DLTen
     visit_rooms(tie, NULL, room);
     view_room(room, output);
 
-    int64_t step = output->strides[tie->axis] * (output->dtype.bits / 8);
+    int64_t step = output->strides[tie->axis] * element_bytes(output);
     for (int64_t row = 0; bytes && from && row < bytes / (step * room->capacity); row++)
         memcpy(room->block.data + row * step * room->capacity, elements + row * step * from,
                (size_t)(step * from));

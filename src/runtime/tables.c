@@ -61,7 +61,7 @@ static const pliant_dimension *read_dimensions(Cursor *cursor, int32_t *count) {
 }
 
 static DLDataType read_type(Cursor *cursor) {
-    uint8_t code = (uint8_t)read_number(cursor, 0, UINT8_MAX), bits = (uint8_t)read_number(cursor, 8, 64);
+    uint8_t code = (uint8_t)read_number(cursor, 0, UINT8_MAX), bits = (uint8_t)read_number(cursor, 2, 64);
     expect(cursor, (bits & (bits - 1)) == 0);
     return (DLDataType){code, bits, 1};
 }

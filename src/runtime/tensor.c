@@ -5,8 +5,6 @@
 
 #include "runtime/model.h"
 
-static int64_t element_bytes(const DLTensor *tensor) { return tensor->dtype.bits / 8; }
-
 int64_t tensor_bytes(const DLTensor *tensor) {
     int64_t bytes = element_bytes(tensor);
     for (int axis = 0; axis < tensor->ndim; axis++) {
@@ -90,6 +88,12 @@ static void append_type(pliant_error *error, DLDataType type) {
     case kDLUInt: error_append(error, "u%d", type.bits); break;
     case kDLFloat: error_append(error, "f%d", type.bits); break;
     case kDLBfloat: error_append(error, "bf%d", type.bits); break;
+    case kDLFloat8_e4m3fn: error_append(error, "f8e4m3fn"); break;
+    case kDLFloat8_e4m3fnuz: error_append(error, "f8e4m3fnuz"); break;
+    case kDLFloat8_e5m2: error_append(error, "f8e5m2"); break;
+    case kDLFloat8_e5m2fnuz: error_append(error, "f8e5m2fnuz"); break;
+    case kDLFloat8_e8m0fnu: error_append(error, "f8e8m0fnu"); break;
+    case kDLFloat4_e2m1fn: error_append(error, "f4e2m1fn"); break;
     case kDLComplex: error_append(error, "complex%d", type.bits); break;
     case kDLBool: error_append(error, type.bits == 8 ? "bool" : "bool%d", type.bits); break;
     default: error_append(error, "(DLPack type %d of %d bits)", type.code, type.bits);

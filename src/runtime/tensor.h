@@ -15,6 +15,8 @@ static inline bool dtype_equal(DLDataType x, DLDataType y) {
     return x.code == y.code && x.bits == y.bits && x.lanes == y.lanes;
 }
 
+static inline int64_t element_bytes(const DLTensor *tensor) { return (tensor->dtype.bits + 7) / 8; }
+
 // The bytes of a dense tensor of this shape; -1 if a size is negative, or it or the result is too large.
 int64_t tensor_bytes(const DLTensor *tensor);
 // The first of the trailing axes whose elements lie side by side, and how many elements those axes hold.

@@ -127,6 +127,7 @@ const char *print_entry(Host *host) {
     print_block_numbers(host);
     for (int k = 0; k < g->dimensions.count; k++)
         line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
+    if (g->seed) line(p, "const i64 %s = (i64)call->seed;", print_expr(p, g->seed));
 
     graph_forget_effects(g);
     each (tie, g->ties) print_room(host, tie);

@@ -64,7 +64,7 @@ static const char *print_constant(Printer *p, Type type, Number number) {
         const char *digits = formatted(p, "%.9g", number.real);
         return formatted(p, strpbrk(digits, ".e") ? "%sF" : "%s.0F", digits);
     }
-    if (type_is_float(type)) {
+    if (type_is_float(type) || type_is_small(type)) {
         uint64_t bits = 0;
         number_store(type, &bits, 0, number);
         if (type_only_stores(type))
@@ -201,6 +201,13 @@ static const char *print_reduction(Printer *p, const Scalar *x) {
     return print_accumulation(p, x, &accumulator);
 }
 
+static const char *print_cast(Printer *p, Type to, Type from, const char *operand) {
+    Type wide = type_is_float(from) ? TYPE_F64 : from == TYPE_U64 ? TYPE_U64 : TYPE_I64;
+    if ((type_is_small(to) || type_is_small(from)) && to != wide && from != wide)
+        return print_cast(p, to, wide, print_cast(p, wide, from, operand));
+    return formatted(p, "cast_%s_%s(%s)", TYPES[to].c_name, TYPES[from].c_name, operand);
+}
+
 static const char *print_new(Printer *p, const Scalar *x) {
     if (x->kind == SCALAR_CONSTANT) return print_constant(p, x->type, x->number);
     if (x->kind == SCALAR_INDEX) return print_expr(p, x->index);
@@ -212,8 +219,7 @@ static const char *print_new(Printer *p, const Scalar *x) {
     const char *operands[3] = {0}, *type = TYPES[x->args[0]->type].c_name;
     for (int k = 0; k < x->count; k++) operands[k] = print_scalar(p, x->args[k]);
     if (x->kind == SCALAR_APPLY) return print_call(p, x->function, type, operands);
-    if (x->kind == SCALAR_CAST)
-        return formatted(p, "cast_%s_%s(%s)", TYPES[x->type].c_name, type, operands[0]);
+    if (x->kind == SCALAR_CAST) return print_cast(p, x->type, x->args[0]->type, operands[0]);
     return formatted(p, "(%s ? %s : %s)", operands[0], operands[1], operands[2]);
 }
 

@@ -103,7 +103,7 @@ static void floats_follow_numpy(void **state) {
 static void check_extremes(Function function, Type type) {
     Number extremes[] = {
         number_lowest(type), number_highest(type), {0}, number_cast(type, TYPE_I64, (Number){.integer = -1})};
-    Type result_type = FUNCTION_INFO[function].traits & COMPARES ? TYPE_BOOL : type;
+    Type result_type = function_result(function, type);
     for (int pair = 0; pair < 16; pair++) {
         Number result;
         function_evaluate(function, type, 1, &extremes[pair / 4], &extremes[pair % 4], &result);

@@ -42,8 +42,9 @@ Call bind_node(Scope *scope, const OnnxNode *node, const Operator *op) {
         do bind_input(&c, parameter, position++);
         while (parameter->takes_rest && position < node->inputs.count);
     }
-    require(g, node->inputs.count <= position, "it has %d inputs, and takes at most %d", node->inputs.count,
-            position);
+    for (int k = position; k < node->inputs.count; k++)
+        require(g, !*node->inputs.items[k], "it has %d inputs, and takes at most %d", node->inputs.count,
+                position);
     each (attribute, node->attributes) {
         const Argument *argument = find_argument(&c, attribute->name);
         require(g, argument && argument->is_attribute, "the attribute '%s' is not supported",

@@ -23,8 +23,8 @@ typedef struct Scope {
 // Inputs and attributes are both found by name, so a lowering need not know that an opset turned one into the
 // other.
 typedef struct Operator {
-    const char *name;
-    int since;
+    const char *name; // after its domain, unless that is the standard one
+    int since;        // an opset of the standard domain
     const char *signature;
     Lowering *lower;     // NULL for an op that works element by element, and is wholly one of these two:
     Function function;   // of its inputs, from left to right
@@ -34,7 +34,14 @@ typedef struct Operator {
 // The tables. Each ends with a row of zeros.
 extern const Operator ELEMENTWISE_OPERATORS[], SHAPE_OPERATORS[], REDUCTION_OPERATORS[], LAYER_OPERATORS[],
     WINDOW_OPERATORS[], INDEX_OPERATORS[], RESIZE_OPERATORS[], ATTENTION_OPERATORS[], CONTROL_OPERATORS[],
-    SCAN_OPERATORS[], CONTAINER_OPERATORS[], RECURRENT_OPERATORS[];
+    SCAN_OPERATORS[], CONTAINER_OPERATORS[], RECURRENT_OPERATORS[], QUANTIZED_OPERATORS[], VISION_OPERATORS[],
+    SIGNAL_OPERATORS[], RANDOM_OPERATORS[], FUSED_OPERATORS[], FUSED_ATTENTION_OPERATORS[];
+
+// What the tables share.
+
+#define WINDOW_ATTRIBUTES "auto_pad=NOTSET dilations? pads? strides? "
+#define CONV_ATTRIBUTES WINDOW_ATTRIBUTES "kernel_shape? group=1 "
+Window window_of(Graph *g, Call *c); // from those attributes, for the inputs "x" and "weights"
 
 // Graphs (onnx.c).
 
@@ -45,6 +52,8 @@ Values import_subgraph(Scope *outer, const OnnxGraph *graph, Values inputs);
 // Tensors (tensor.c).
 
 Type onnx_type(Graph *g, int64_t number);
+// The type that an attribute names, unless it is absent or 0.
+Type type_or(Call *c, const char *name, Type otherwise);
 Value *import_tensor(Importer *importer, const OnnxTensor *tensor);
 
 // Binding a node to a signature (bind.c).

@@ -6,7 +6,7 @@
 
 typedef Vec(const char *) Names;
 
-typedef struct {
+typedef struct OnnxTensor {
     const char *name;
     int type; // ONNX's number for it
     Integers sizes;
@@ -14,6 +14,7 @@ typedef struct {
     Integers numbers; // or one integer for each,
     bool is_external; // or where to find them
     const char *location, *offset, *length;
+    const struct OnnxTensor *values, *indices; // of a sparse one, which is 0 elsewhere
 } OnnxTensor;
 
 typedef enum {
@@ -25,22 +26,25 @@ typedef enum {
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
     ATTRIBUTE_STRINGS = 8,
+    ATTRIBUTE_SPARSE_TENSOR = 11,
     ATTRIBUTE_TYPE = 13,
 } AttributeKind;
 
-// At most one of the last three is set. Numbers and lists of them are tensors too, and a list of strings
-// is one text with spaces between them.
+// At most one of `tensor`, `text` and `graph` is set. Numbers and lists of them are tensors too, and a list
+// of strings is one text with spaces between them.
 typedef struct {
     const char *name;
     const OnnxTensor *tensor;
     const char *text;
     struct Subgraph *graph;
+    const char *reference; // in a function: the attribute of the call that it stands for, or ""
 } OnnxAttribute;
+typedef Vec(OnnxAttribute) OnnxAttributes;
 
 typedef struct Node {
-    const char *name, *op, *domain; // the standard domain is ""
+    const char *name, *op; // the op comes after its domain and a dot, unless that is the standard one
     Names inputs, outputs;
-    Vec(OnnxAttribute) attributes;
+    OnnxAttributes attributes;
 } OnnxNode;
 
 typedef struct {
@@ -66,10 +70,20 @@ typedef struct Subgraph {
 } OnnxGraph;
 
 typedef struct {
+    const char *op; // as a node that calls it has it
+    Names inputs, outputs;
+    OnnxAttributes defaults;
+    Vec(OnnxNode) nodes;
+} OnnxFunction;
+
+typedef struct {
     OnnxGraph *graph;
+    Vec(OnnxFunction) functions;
     int64_t opset; // of the standard domain; 0 if the model names none
 } OnnxModel;
 
 OnnxModel onnx_read(Job *job, Bytes file);
+// The model's graph, without calls of its functions.
+OnnxGraph *onnx_inline(Job *job, const OnnxModel *model);
 // Schedules a graph and those inside it.
 void onnx_schedule(Job *job, OnnxGraph *graph);

@@ -6,16 +6,15 @@
 
 #include "import/onnx/containers.h"
 
-enum { NEWEST_OPSET = 29 };
-
-static const Operator *const TABLES[] = {ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS,
-                                         LAYER_OPERATORS,       WINDOW_OPERATORS,    INDEX_OPERATORS,
-                                         RESIZE_OPERATORS,      ATTENTION_OPERATORS, CONTROL_OPERATORS,
-                                         SCAN_OPERATORS,        CONTAINER_OPERATORS, RECURRENT_OPERATORS};
+static const Operator *const TABLES[] = {
+    ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS,      LAYER_OPERATORS,   WINDOW_OPERATORS,
+    INDEX_OPERATORS,       RESIZE_OPERATORS,    ATTENTION_OPERATORS,      CONTROL_OPERATORS, SCAN_OPERATORS,
+    CONTAINER_OPERATORS,   RECURRENT_OPERATORS, QUANTIZED_OPERATORS,      VISION_OPERATORS,  SIGNAL_OPERATORS,
+    RANDOM_OPERATORS,      FUSED_OPERATORS,     FUSED_ATTENTION_OPERATORS};
 
 static const Operator *find_operator(const OnnxNode *node, int64_t opset) {
     const Operator *found = NULL;
-    for (int k = 0; k < COUNT_OF(TABLES) && !*node->domain; k++)
+    for (int k = 0; k < COUNT_OF(TABLES); k++)
         for (const Operator *op = TABLES[k]; op->name; op++)
             if (op->since <= opset && !strcmp(op->name, node->op) && (!found || op->since > found->since))
                 found = op;
@@ -28,17 +27,14 @@ static void list_unsupported(Importer *importer, const OnnxGraph *graph, NameLis
         each (attribute, node->attributes)
             if (attribute->graph) list_unsupported(importer, attribute->graph, list);
         if (find_operator(node, importer->opset)) continue;
-        const char *name = formatted(importer, "%s%s%s", node->domain, *node->domain ? "." : "", node->op);
-        if (find_operator(node, NEWEST_OPSET))
+        const char *name = node->op;
+        if (find_operator(node, INT64_MAX))
             name = formatted(importer, "%s at opset %" PRId64, name, importer->opset);
         list_once(list, name);
     }
 }
 
 static void require_supported(Importer *importer, const OnnxGraph *graph) {
-    require(importer, importer->opset <= NEWEST_OPSET,
-            "the model has opset %" PRId64 ", and the newest that Pliant knows is %d: export it for that one",
-            importer->opset, NEWEST_OPSET);
     NameList list = {text_new(importer->job)};
     list_unsupported(importer, graph, &list);
     require(importer, !list.text.length, "the model needs ops that are not supported: %s", list.text.bytes);
@@ -159,7 +155,7 @@ static void import_inputs(Graph *g, Scope *scope, const OnnxGraph *graph) {
 
 void import_onnx(Graph *g, Bytes model, const char *directory, const char *const *outputs) {
     OnnxModel file = onnx_read(g->job, model);
-    OnnxGraph *graph = file.graph;
+    OnnxGraph *graph = onnx_inline(g->job, &file);
     if (outputs) graph->outputs.count = 0;
     for (; outputs && *outputs; outputs++) push(g, &graph->outputs, *outputs);
     require(g, graph->outputs.count, "the model has no outputs");

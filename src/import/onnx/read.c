@@ -89,6 +89,12 @@ static const char *read_domain(Reader *r, pb_callback_t field) {
     return strcmp(domain, "ai.onnx") ? domain : "";
 }
 
+static const char *read_op(Reader *r, pb_callback_t domain, pb_callback_t name, pb_callback_t overload) {
+    const char *prefix = read_domain(r, domain), *suffix = read_string(r, overload);
+    return formatted(r, "%s%s%s%s%s", prefix, *prefix ? "." : "", read_string(r, name), *suffix ? ":" : "",
+                     suffix);
+}
+
 static Names read_names(Reader *r, pb_callback_t field) {
     Names names = {0};
     each (piece, PIECES(field)) push(r, &names, string_of(r, *piece));
@@ -145,11 +151,21 @@ static void read_type(Reader *r, Bytes bytes, OnnxTensor *numbers) {
     push(r, &numbers->sizes, numbers->numbers.count);
 }
 
+static OnnxTensor read_sparse_tensor(Reader *r, Bytes bytes) {
+    const wire_SparseTensor *wire = DECODE(r, SparseTensor, bytes);
+    const OnnxTensor *values = keep(r, OnnxTensor, read_tensor(r, joined(r, wire->values)));
+    OnnxTensor tensor = {values->name, values->type, .values = values};
+    tensor.indices = keep(r, OnnxTensor, read_tensor(r, joined(r, wire->indices)));
+    read_integers(r, wire->sizes, &tensor.sizes);
+    return tensor;
+}
+
 // The numbers of an attribute, as a tensor; NULL if it holds something else.
 static const OnnxTensor *read_numbers(Reader *r, const wire_Attribute *wire, const char *name) {
     OnnxTensor tensor = {name, ONNX_INT64};
     switch (wire->kind) {
     case ATTRIBUTE_TENSOR: tensor = read_tensor(r, joined(r, wire->tensor)); break;
+    case ATTRIBUTE_SPARSE_TENSOR: tensor = read_sparse_tensor(r, joined(r, wire->sparse_tensor)); break;
     case ATTRIBUTE_INT: push(r, &tensor.numbers, wire->integer); break;
     case ATTRIBUTE_TYPE: read_type(r, joined(r, wire->type), &tensor); break;
     case ATTRIBUTE_INTS:
@@ -172,7 +188,7 @@ static OnnxGraph *read_graph(Reader *r, Bytes bytes);
 
 static OnnxAttribute read_attribute(Reader *r, Bytes bytes) {
     const wire_Attribute *wire = DECODE(r, Attribute, bytes);
-    OnnxAttribute attribute = {read_string(r, wire->name)};
+    OnnxAttribute attribute = {read_string(r, wire->name), .reference = read_string(r, wire->reference)};
     attribute.tensor = read_numbers(r, wire, attribute.name);
     if (wire->kind == ATTRIBUTE_STRING) attribute.text = read_string(r, wire->text);
     if (wire->kind == ATTRIBUTE_STRINGS) attribute.text = read_words(r, wire->texts);
@@ -182,7 +198,7 @@ static OnnxAttribute read_attribute(Reader *r, Bytes bytes) {
 
 static OnnxNode read_node(Reader *r, Bytes bytes) {
     const wire_Node *wire = DECODE(r, Node, bytes);
-    OnnxNode node = {read_string(r, wire->name), read_string(r, wire->op), read_domain(r, wire->domain),
+    OnnxNode node = {read_string(r, wire->name), read_op(r, wire->domain, wire->op, wire->overload),
                      read_names(r, wire->inputs), read_names(r, wire->outputs)};
     if (!*node.name && node.outputs.count) node.name = node.outputs.items[0];
     each (piece, PIECES(wire->attributes)) push(r, &node.attributes, read_attribute(r, *piece));
@@ -206,16 +222,35 @@ static OnnxInput read_input(Reader *r, Bytes bytes) {
 static OnnxGraph *read_graph(Reader *r, Bytes bytes) {
     require(r, ++r->depth <= MAX_NESTING, "the model's graphs nest more than %d deep", MAX_NESTING);
     const wire_Graph *wire = DECODE(r, Graph, bytes);
-    require(r, !PIECES(wire->sparse_initializers).count,
-            "sparse initializers are not supported: save them dense");
     OnnxGraph *graph = allocate(r, OnnxGraph, 1);
     each (piece, PIECES(wire->nodes)) push(r, &graph->nodes, read_node(r, *piece));
     each (piece, PIECES(wire->initializers)) push(r, &graph->initializers, read_tensor(r, *piece));
+    each (piece, PIECES(wire->sparse_initializers))
+        push(r, &graph->initializers, read_sparse_tensor(r, *piece));
     each (piece, PIECES(wire->inputs)) push(r, &graph->inputs, read_input(r, *piece));
     each (piece, PIECES(wire->outputs))
         push(r, &graph->outputs, read_string(r, DECODE(r, Port, *piece)->name));
     r->depth--;
     return graph;
+}
+
+// The version of the standard domain, if it is among these.
+static void read_opset(Reader *r, pb_callback_t sets, int64_t *opset) {
+    each (piece, PIECES(sets)) {
+        const wire_OperatorSet *set = DECODE(r, OperatorSet, *piece);
+        if (!*read_domain(r, set->domain)) *opset = set->version;
+    }
+}
+
+static void read_function(Reader *r, Bytes bytes, OnnxModel *model) {
+    const wire_Function *wire = DECODE(r, Function, bytes);
+    OnnxFunction function = {read_op(r, wire->domain, wire->name, wire->overload),
+                             read_names(r, wire->inputs), read_names(r, wire->outputs)};
+    each (piece, PIECES(wire->defaults)) push(r, &function.defaults, read_attribute(r, *piece));
+    each (piece, PIECES(wire->nodes)) push(r, &function.nodes, read_node(r, *piece));
+    push(r, &model->functions, function);
+    // The format wants its ops to mean the same at its opset as at the model's.
+    if (!model->opset) read_opset(r, wire->operator_sets, &model->opset);
 }
 
 OnnxModel onnx_read(Job *job, Bytes file) {
@@ -224,9 +259,7 @@ OnnxModel onnx_read(Job *job, Bytes file) {
     if (!PIECES(wire->graph).count) refuse(r, "it has no graph");
     if (!PIECES(wire->operator_sets).count) refuse(r, "it names no opset");
     OnnxModel model = {read_graph(r, joined(r, wire->graph))};
-    each (piece, PIECES(wire->operator_sets)) {
-        const wire_OperatorSet *set = DECODE(r, OperatorSet, *piece);
-        if (!*read_domain(r, set->domain)) model.opset = set->version;
-    }
+    read_opset(r, wire->operator_sets, &model.opset);
+    each (piece, PIECES(wire->functions)) read_function(r, *piece, &model);
     return model;
 }

@@ -28,11 +28,16 @@ static const struct {
     [13] = {TYPE_U64},
     [14 ... 15] = {.unsupported = "complex"},
     [16] = {TYPE_BF16},
-    [17 ... 20] = {.unsupported = "8-bit float"},
-    [21 ... 22] = {.unsupported = "4-bit integer"},
-    [23] = {.unsupported = "4-bit float"},
-    [24] = {.unsupported = "8-bit float"},
-    [25 ... 26] = {.unsupported = "2-bit integer"},
+    [17] = {TYPE_F8E4M3FN},
+    [18] = {TYPE_F8E4M3FNUZ},
+    [19] = {TYPE_F8E5M2},
+    [20] = {TYPE_F8E5M2FNUZ},
+    [21] = {TYPE_U4},
+    [22] = {TYPE_I4},
+    [23] = {TYPE_F4E2M1FN},
+    [24] = {TYPE_F8E8M0FNU},
+    [25] = {TYPE_U2},
+    [26] = {TYPE_I2},
     [27 ... 28] = {.unsupported = "6-bit float"},
 };
 
@@ -41,6 +46,10 @@ Type onnx_type(Graph *g, int64_t number) {
     require(g, !ONNX_TYPES[number].unsupported, "%s tensors are not supported",
             ONNX_TYPES[number].unsupported);
     return ONNX_TYPES[number].type;
+}
+
+Type type_or(Call *c, const char *name, Type otherwise) {
+    return flag(c, name) ? onnx_type(c->g, constant_integer(c, name)) : otherwise;
 }
 
 // Only the text of a location is judged. Symbolic links are followed, since model caches are made of them.
@@ -93,6 +102,27 @@ static const void *strict_bools(Graph *g, Bytes bytes) {
     return bools;
 }
 
+// The file has several elements in a byte, low bits first.
+static const void *one_per_byte(Graph *g, Bytes bytes, size_t bits) {
+    uint8_t *elements = allocate(g, uint8_t, bytes.size * 8 / bits);
+    for (size_t bit = 0; bit < bytes.size * 8; bit += bits)
+        elements[bit / bits] =
+            (uint8_t)(((const uint8_t *)bytes.data)[bit / 8] >> bit % 8 & ((1U << bits) - 1));
+    return elements;
+}
+
+// An index is a row of positions, or one offset.
+static Value *import_sparse(Importer *importer, const OnnxTensor *tensor, Value *zeros) {
+    Graph *g = importer->g;
+    Value *indices = import_tensor(importer, tensor->indices), *base = zeros;
+    if (indices->shape.rank == 1) {
+        indices = op_unsqueeze(g, indices, one_axis(1));
+        base = op_flatten(g, zeros, 0, zeros->shape.rank);
+    }
+    Value *dense = op_scatter_nd(g, base, indices, import_tensor(importer, tensor->values), MERGE_REPLACE);
+    return op_fold(g, op_reshape(g, dense, zeros->shape));
+}
+
 Value *import_tensor(Importer *importer, const OnnxTensor *tensor) {
     Graph *g = importer->g;
     Type type = onnx_type(g, tensor->type);
@@ -100,12 +130,15 @@ Value *import_tensor(Importer *importer, const OnnxTensor *tensor) {
     bool possible = shape_static_count(&shape) <= MAX_SIZE;
     each (size, tensor->sizes) possible &= *size >= 0 && *size <= MAX_SIZE;
     require(g, possible, "the tensor '%s' cannot have the shape %s", tensor->name, shape_string(g, &shape));
+    if (tensor->values) return import_sparse(importer, tensor, op_zeros(g, type, shape));
 
-    size_t width = (size_t)TYPES[type].bytes, expected = (size_t)shape_static_count(&shape) * width;
+    size_t width = (size_t)TYPES[type].bytes, bits = (size_t)TYPES[type].bits;
+    size_t expected = ((size_t)shape_static_count(&shape) * bits + 7) / 8;
     Bytes bytes = tensor->is_external  ? external_bytes(importer, tensor, expected)
                   : tensor->bytes.size ? tensor->bytes
                                        : pack_numbers(g, tensor->numbers, width);
     require(g, bytes.size == expected, "the tensor '%s', of type %s%s, needs %zu bytes but has %zu",
             tensor->name, TYPES[type].name, shape_string(g, &shape), expected, bytes.size);
+    if (bits < 8) return graph_constant(g, type, shape, one_per_byte(g, bytes, bits));
     return graph_constant(g, type, shape, type == TYPE_BOOL ? strict_bools(g, bytes) : bytes.data);
 }

@@ -113,7 +113,7 @@ static Phrase *apply(Parser *p, Phrase call, int kinds) {
     const FunctionInfo *info = &FUNCTION_INFO[call.function];
     bool truncates = call.function == FN_DIV && !call.floors && !type_is_float(type);
     call.adapts = call.args[0]->adapts && call.args[1]->adapts && info->kinds & KIND_FLOAT &&
-                  !(info->traits & COMPARES) && !truncates;
+                  function_result(call.function, type) == type && !truncates;
     call.draft = build(p, &call, type);
     return phrase_new(p, call);
 }

@@ -426,6 +426,7 @@ void graph_print(Graph *g, Text *out, bool whole) {
     int numbered = 0;
     Printer *p = &(Printer){g, out, name_in_map, &names};
     each (dimension, g->dimensions) print_dimension(p, dimension);
+    if (g->seed) text_printf(out, "seed %s\n", expr_string(g->arith, g->seed));
     each (input, g->inputs) {
         const char *name = is_free_name(input->name) ? input->name : formatted(g, "t%d", numbered++);
         map_put(g->job, &names, input->value, name);

@@ -60,6 +60,10 @@ static void parse_dimension(Parser *p) {
     declare_dimension(p, name, range);
 }
 
+static void parse_seed(Parser *p) {
+    map_put_named(p->job, &p->sizes, parse_defined_name(p, &p->sizes), graph_seed(p->g));
+}
+
 static const Expr *parse_input_size(Parser *p) {
     Token token = p->lexer->next;
     const char *name = token_text(p->lexer, parse_new_name(p));
@@ -345,6 +349,7 @@ void parse_statement(Parser *p) {
         {"dim", parse_dimension, true}, {"input", parse_input, true}, {"const", parse_constant},
         {"size", parse_size},           {"check", parse_check},       {"stored", parse_stored},
         {"output", parse_output, true}, {"when", parse_when},         {"loop", parse_loop},
+        {"seed", parse_seed, true},
     };
     Lexer *l = p->lexer;
     Token after = token_after(l, l->next);

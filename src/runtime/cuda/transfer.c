@@ -39,7 +39,7 @@ bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes) {
 }
 
 static bool gather_on_device(Device *device, const DLTensor *tensor, void *to) {
-    int64_t run, element = tensor->dtype.bits / 8;
+    int64_t run, element = element_bytes(tensor);
     int strided_axes = tensor_first_dense_axis(tensor, &run);
     Gather gather = {to, tensor_data(tensor), .rank = 1, {{run * element}}};
     for (int axis = strided_axes - 1; axis >= 0; axis--) {

@@ -1,11 +1,23 @@
 // Ops that work element by element.
 #include "import/onnx/importer.h"
 
-static Value *cast(Graph *g, Call *c) {
-    return op_cast(g, onnx_type(g, constant_integer(c, "to")), tensor(c, "x"));
+static Value *convert(Graph *g, Call *c, Type type) {
+    Value *x = tensor(c, "x");
+    if (type == x->type || !type_is_float(type) || !type_is_small(type)) return op_cast(g, type, x);
+    if (type == TYPE_F8E8M0FNU) {
+        // A cast takes 0.75 up to 1.5 times a power of two to that power. These move the other ranges there.
+        static const char *const SHIFTS[] = {"abs(x)", "abs(x) * 0.75", "abs(x) * 1.4999999999999998"};
+        x = FORMULA(g, SHIFTS[choice(c, "round_mode", "nearest down up")], {"x", op_cast(g, TYPE_F64, x)});
+    }
+    return flag(c, "saturate") ? op_saturate(g, type, x) : op_cast(g, type, x);
 }
 
-static Value *cast_like(Graph *g, Call *c) { return op_cast(g, tensor(c, "like")->type, tensor(c, "x")); }
+static Value *cast(Graph *g, Call *c) { return convert(g, c, onnx_type(g, constant_integer(c, "to"))); }
+static Value *cast_like(Graph *g, Call *c) { return convert(g, c, tensor(c, "like")->type); }
+
+static Value *bit_cast(Graph *g, Call *c) {
+    return op_reinterpret(g, onnx_type(g, constant_integer(c, "to")), tensor(c, "x"));
+}
 
 static Value *power(Graph *g, Call *c) { return op_pow(g, tensor(c, "x"), tensor(c, "y")); }
 
@@ -121,9 +133,10 @@ const Operator ELEMENTWISE_OPERATORS[] = {
     {"Shrink",          9,  "x; bias=0.0 lambd=0.5",
      .formula = "x < -lambd ? x + bias : x > lambd ? x - bias : 0"},
 
+    {"BitCast",         26, "x; to",                                   bit_cast},
     {"BitShift",        11, "x y; direction",                          shift},
-    {"Cast",            6,  "x; to saturate? round_mode?",             cast},
-    {"CastLike",        15, "x like; saturate? round_mode?",           cast_like},
+    {"Cast",            6,  "x; to saturate=1 round_mode=up",          cast},
+    {"CastLike",        15, "x like; saturate=1 round_mode=up",        cast_like},
     {"Clip",            6,  "x; min=-3.40282347e38 max=3.40282347e38", clip},
     {"Clip",            11, "x min? max?",                             clip},
     {"GeGLU",           29, "x linear; approximate=none",              gelu},

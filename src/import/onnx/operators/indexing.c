@@ -70,6 +70,33 @@ static Value *unique(Graph *g, Call *c) {
     return found.values;
 }
 
+// A vector, shaped to broadcast along one axis of x.
+static Value *along_axis(Graph *g, Value *vector, const Value *x, int axis) {
+    return op_unsqueeze(g, vector, axis_range(1, x->shape.rank - axis));
+}
+
+static Value *reverse_sequence(Graph *g, Call *c) {
+    Value *x = tensor(c, "x");
+    int batch = constant_axis(c, "batch_axis", x->shape.rank),
+        time = constant_axis(c, "time_axis", x->shape.rank);
+    Value *lengths = op_spread(g, "the lengths", op_cast(g, TYPE_I64, tensor(c, "lengths")), x, batch, NULL);
+    Value *from = FORMULA(g, "t < n ? n - 1 - t : t",
+                          {"t", along_axis(g, op_iota(g, x->shape.at[time]), x, time)}, {"n", lengths});
+    return op_gather_elements(g, x, op_expand(g, from, x->shape), time);
+}
+
+static Value *tensor_scatter(Graph *g, Call *c) {
+    Value *x = tensor(c, "x"), *updates = tensor(c, "updates");
+    int axis = data_axis(c);
+    require_rank(g, "the update", updates, x->shape.rank, x->shape.rank);
+    Value *places = along_axis(g, op_iota(g, updates->shape.at[axis]), x, axis);
+    if (optional(c, "starts"))
+        places = op_add(g, places, op_spread(g, "the write indices", tensor(c, "starts"), x, 0, NULL));
+    if (choice(c, "mode", "linear circular"))
+        places = op_binary(g, FN_MOD, places, op_size(g, x->shape.at[axis]));
+    return op_scatter_elements(g, x, op_expand(g, places, updates->shape), updates, axis, MERGE_REPLACE);
+}
+
 // clang-format off
 const Operator INDEX_OPERATORS[] = {
     {"Compress",        9,  "x condition; axis?",                       compress},
@@ -79,9 +106,11 @@ const Operator INDEX_OPERATORS[] = {
     {"NonZero",         9,  "x",                                        nonzero},
     {"OneHot",          9,  "indices depth values; axis=-1",            one_hot},
     {"OneHot",          11, "indices depth values; axis=-1",            one_hot},
+    {"ReverseSequence", 10, "x lengths; batch_axis=1 time_axis=0",      reverse_sequence},
     {"Scatter",         9,  "x indices updates; axis=0 reduction=none", scatter_elements},
     {"ScatterElements", 11, "x indices updates; axis=0 reduction=none", scatter_elements},
     {"ScatterND",       11, "x indices updates; reduction=none",        scatter_nd},
+    {"TensorScatter",   24, "x updates starts?; axis=-2 mode=linear",   tensor_scatter},
     {"TopK",            1,  "x; k axis=-1 largest=1",                   top_k},
     {"TopK",            10, "x k; axis=-1 largest=1 sorted?",           top_k},
     {"Unique",          11, "x; axis? sorted=1",                        unique},

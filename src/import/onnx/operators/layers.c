@@ -1,4 +1,4 @@
-// Products, softmax and the normalisations.
+// Products, softmax, normalisations and losses.
 #include "import/onnx/importer.h"
 
 static Value *matmul(Graph *g, Call *c) { return op_matmul(g, tensor(c, "a"), tensor(c, "b")); }
@@ -150,30 +150,86 @@ static Value *dropout(Graph *g, Call *c) {
     return x;
 }
 
+static Value *determinant(Graph *g, Call *c) { return op_determinant(g, tensor(c, "x")); }
+
+static Value *grouped_matmul(Graph *g, Call *c) {
+    Value *x = tensor(c, "x"), *weights = tensor(c, "weights"), *groups = tensor(c, "groups");
+    require_rank(g, "the input", x, 2, 2);
+    require_rank(g, "the weights", weights, 3, 3);
+    require_rank(g, "the groups", groups, 2, 2);
+    weights =
+        op_gather(g, op_widen(g, flag(c, "transB") ? op_move_axis(g, weights, 2, 1) : weights), groups, 0);
+    Value *y =
+        op_squeeze(g, op_matmul(g, op_unsqueeze(g, op_widen(g, x), axis_range(1, 3)), weights), one_axis(2));
+    if (optional(c, "bias")) y = op_add(g, y, op_widen(g, op_gather(g, tensor(c, "bias"), groups, 0)));
+    return op_cast(g, x->type, y);
+}
+
+static Value *negative_log_likelihood(Graph *g, Call *c, Value *logs) {
+    Value *labels = op_cast(g, TYPE_I64, tensor(c, "labels")), *given = optional(c, "weights");
+    require_rank(g, "the input", logs, 2, MAX_RANK);
+    ensure_shape(g, "the labels", labels, shape_splice(g, &logs->shape, 1, (Shape){0}));
+    Value *counted = optional(c, "ignore_index")
+                         ? FORMULA(g, "x != ignored", {"x", labels}, {"ignored", tensor(c, "ignore_index")})
+                         : op_full(g, labels->shape, scalar_of(g, TYPE_BOOL, 1));
+    labels = FORMULA(g, "counted ? x : 0", {"counted", counted}, {"x", labels});
+    Value *picked =
+        op_squeeze(g, op_gather_elements(g, logs, op_unsqueeze(g, labels, one_axis(1)), 1), one_axis(1));
+    Value *weights =
+        FORMULA(g, "counted ? w : 0", {"counted", counted},
+                {"w", given ? op_gather(g, op_widen(g, given), labels, 0) : op_scalar(g, logs->type, 1)});
+    Value *loss = FORMULA(g, "counted ? -x * w : 0", {"counted", counted}, {"x", picked}, {"w", weights});
+
+    enum { NONE, SUM, MEAN };
+    int reduction = choice(c, "reduction", "none sum mean");
+    AxisSet axes = reduction == NONE ? 0 : axis_range(0, loss->shape.rank);
+    loss = op_reduce(g, FN_ADD, loss, axes);
+    if (reduction == MEAN) loss = op_div(g, loss, op_reduce(g, FN_ADD, weights, axes));
+    return op_cast(g, tensor(c, "x")->type, op_squeeze(g, loss, axes));
+}
+
+static Value *likelihood_loss(Graph *g, Call *c) {
+    return negative_log_likelihood(g, c, op_widen(g, tensor(c, "x")));
+}
+
+static Value *cross_entropy_loss(Graph *g, Call *c) {
+    Value *x = tensor(c, "x"), *logs = op_log_softmax(g, op_widen(g, x), checked_axis(g, 1, x->shape.rank));
+    set_output(c, 1, op_cast(g, x->type, logs));
+    return negative_log_likelihood(g, c, logs);
+}
+
+#define LOSS "x labels weights?; ignore_index? reduction=mean"
+
+// ONNX Runtime's optimiser writes LayerNormalization at any opset, and its simplified one in this domain.
 // clang-format off
 const Operator LAYER_OPERATORS[] = {
     {"BatchNormalization", 7, "x scale bias mean variance; epsilon=1.0e-5 momentum=0.9 spatial? training_mode?",
      batch_norm},
+    {"Det",                   11, "x",                                                    determinant},
     {"Dropout",               7,  "x; ratio?",                                            dropout},
     {"Dropout",               10, "x; ratio?",                                            dropout},
     {"Dropout",               12, "x ratio? training_mode?; seed?",                       dropout},
     {"Einsum",                12, "x...; equation",                                       einsum},
     {"Gemm",                  7,  "a b c?; alpha=1.0 beta=1.0 transA=0 transB=0",         gemm},
+    {"GroupedMatMul",         29, "x weights groups bias?; transB=0",                     grouped_matmul},
     {"GroupNormalization",    18, "x scale bias; num_groups epsilon=1.0e-5",              group_norm},
     {"GroupNormalization",    21, "x scale bias; num_groups epsilon=1.0e-5 stash_type?",  group_norm},
     {"Hardmax",               1,  "x; axis=1",                                            hardmax},
     {"Hardmax",               13, "x; axis=-1",                                           hardmax},
     {"InstanceNormalization", 6,  "x scale bias; epsilon=1.0e-5",                         instance_norm},
-    {"LayerNormalization",    17, "x scale bias?; axis=-1 epsilon=1.0e-5 stash_type=1",   layer_norm},
+    {"LayerNormalization",    1,  "x scale bias?; axis=-1 epsilon=1.0e-5 stash_type=1",   layer_norm},
     {"LogSoftmax",            1,  "x; axis=1",                                            log_softmax},
     {"LogSoftmax",            13, "x; axis=-1",                                           log_softmax},
     {"LpNormalization",       1,  "x; axis=-1 p=2",                                       lp_norm},
     {"LRN",                   1,  "x; size alpha=0.0001 beta=0.75 bias=1.0",              local_response_norm},
     {"MatMul",                1,  "a b",                                                  matmul},
     {"MeanVarianceNormalization", 9, "x; axes? epsilon=1.0e-9",                           mean_variance_norm},
+    {"NegativeLogLikelihoodLoss", 12, LOSS,                                               likelihood_loss},
     {"RMSNormalization",      23, "x scale; axis=-1 epsilon=1.0e-5 stash_type?",          rms_norm},
+    {"SimplifiedLayerNormalization", 1, "x scale; axis=-1 epsilon=1.0e-5 stash_type?",    rms_norm},
     {"Softmax",               1,  "x; axis=1",                                            softmax},
     {"Softmax",               13, "x; axis=-1",                                           softmax},
+    {"SoftmaxCrossEntropyLoss", 12, LOSS,                                                 cross_entropy_loss},
     {0},
 };
 // clang-format on

@@ -60,6 +60,11 @@ static Value *scan(Graph *g, Call *c) {
     return reverse ? op_flip(g, y, axis) : y;
 }
 
+static Value *log_scan_exp(Graph *g, Call *c) {
+    Value *x = tensor(c, "x");
+    return op_log_scan_exp(g, x, constant_axis(c, "axis", x->shape.rank));
+}
+
 #define AXES_ATTRIBUTE "x; axes? keepdims=1"
 #define AXES_INPUT "x axes?; keepdims=1 noop_with_empty_axes=0"
 
@@ -69,6 +74,7 @@ const Operator REDUCTION_OPERATORS[] = {
     {"ArgMin",          1,  "x; axis=0 keepdims=1 select_last_index=0", arg_reduce, FN_MIN},
     {"CumProd",         26, "x axis; exclusive=0 reverse=0",            scan,       FN_MUL},
     {"CumSum",          11, "x axis; exclusive=0 reverse=0",            scan,       FN_ADD},
+    {"LogCumSumExp",    29, "x; axis=0",                                log_scan_exp},
     {"ReduceL1",        1,  AXES_ATTRIBUTE, reduce,      FN_ADD, "abs(x)"},
     {"ReduceL1",        18, AXES_INPUT,     reduce,      FN_ADD, "abs(x)"},
     {"ReduceL2",        1,  AXES_ATTRIBUTE, reduce_root, FN_ADD, "x * x"},

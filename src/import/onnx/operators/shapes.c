@@ -172,10 +172,27 @@ static Value *space_to_depth(Graph *g, Call *c) {
     return op_space_to_depth(g, tensor(c, "x"), one_size(c, "blocksize"), choice(c, "mode", "DCR CRD"));
 }
 
+static Value *center_crop_pad(Graph *g, Call *c) {
+    Arith *a = g->arith;
+    Value *x = tensor(c, "x");
+    Shape sizes = size_shape(c, "shape"), before = shape_filled(g, x->shape.rank, 0), after = before;
+    Integers axes = constant_axes(c, "axes", x->shape.rank, x->shape.rank);
+    require(g, sizes.rank == axes.count, "'shape' must have %d sizes, not %d", axes.count, sizes.rank);
+    for (int k = 0; k < axes.count; k++) {
+        const Expr *more = expr_sub(a, sizes.at[k], x->shape.at[axes.items[k]]);
+        // Half, rounded towards 0.
+        const Expr *half = expr_div(a, expr_add(a, more, expr_lt(a, more, expr_int(a, 0))), expr_int(a, 2));
+        before.at[axes.items[k]] = half;
+        after.at[axes.items[k]] = expr_sub(a, more, half);
+    }
+    return op_pad(g, x, before, after, scalar_of(g, x->type, 0));
+}
+
 // clang-format off
 const Operator SHAPE_OPERATORS[] = {
+    {"CenterCropPad",   18, "x shape; axes?",                      center_crop_pad},
     {"Concat",          4,  "x...; axis",                          concat},
-    {"Constant",        1,  "; value? value_float? value_floats? value_int? value_ints?", constant},
+    {"Constant",        1,  "; value? value_float? value_floats? value_int? value_ints? sparse_value?", constant},
     {"ConstantOfShape", 9,  "shape; value=0.0",                    constant_of_shape},
     {"DepthToSpace",    1,  "x; blocksize mode=DCR",               depth_to_space},
     {"Expand",          8,  "x shape",                             expand},

@@ -14,8 +14,8 @@ static Shape sizes_or(Call *c, const char *name, Shape otherwise) {
 }
 
 // The window as the attributes give it, before any automatic padding.
-static Window given_window(Graph *g, Call *c) {
-    Value *x = tensor(c, "x"), *weights = optional(c, "weights");
+static Window given_window(Graph *g, Call *c, const Value *x) {
+    Value *weights = optional(c, "weights");
     int rank = x->shape.rank - 2;
     Shape ones = shape_filled(g, rank, 1), none = shape_filled(g, rank, 0);
     Window window = {
@@ -36,8 +36,8 @@ static Window given_window(Graph *g, Call *c) {
     return window;
 }
 
-static Window window_of(Graph *g, Call *c) {
-    Window window = given_window(g, c);
+Window window_of(Graph *g, Call *c) {
+    Window window = given_window(g, c, tensor(c, "x"));
     if (pads_same(c)) window_pad_same(g, &window, tensor(c, "x"), auto_pad(c) == PAD_SAME_UPPER);
     return window;
 }
@@ -59,7 +59,7 @@ static Value *conv(Graph *g, Call *c) {
 static Value *conv_transpose(Graph *g, Call *c) {
     Arith *a = g->arith;
     Value *x = tensor(c, "x");
-    Window window = given_window(g, c);
+    Window window = given_window(g, c, x);
     int rank = window.kernel.rank;
     Shape extra = sizes_or(c, "output_padding", shape_filled(g, rank, 0)), wanted = window.strides;
     for (int k = 0; k < rank; k++) wanted.at[k] = expr_mul(a, x->shape.at[2 + k], window.strides.at[k]);
@@ -135,13 +135,69 @@ static Value *lp_pool(Graph *g, Call *c) {
     return op_cast(g, x->type, op_pow(g, sums, op_scalar(g, TYPE_F64, 1 / p)));
 }
 
-#define WINDOW "auto_pad=NOTSET dilations? pads? strides? "
-#define POOL "x; " WINDOW "kernel_shape ceil_mode=0 "
-#define CONV "x weights bias?; " WINDOW "kernel_shape? group=1 "
+static Value *max_unpool(Graph *g, Call *c) {
+    Arith *a = g->arith;
+    Value *x = tensor(c, "x"), *indices = tensor(c, "indices");
+    Window window = given_window(g, c, x);
+    Shape shape = x->shape;
+    for (int k = 0; k < window.kernel.rank; k++)
+        shape.at[2 + k] = expr_sub(a, conv_transpose_size(g, &window, x, k),
+                                   expr_add(a, window.before.at[k], window.after.at[k]));
+    shape = sizes_or(c, "output_shape", shape);
+    ensure_shape(g, "the indices", indices, x->shape);
+    Value *zeros = op_flatten(g, op_zeros(g, x->type, shape), 0, shape.rank);
+    indices = op_flatten(g, indices, 0, x->shape.rank);
+    return op_reshape(
+        g, op_scatter_elements(g, zeros, indices, op_flatten(g, x, 0, x->shape.rank), 0, MERGE_REPLACE),
+        shape);
+}
+
+static Value *columns_to_image(Graph *g, Call *c) {
+    Value *x = tensor(c, "x");
+    require_rank(g, "the input", x, 3, 3);
+    Shape space = size_shape(c, "image_shape");
+    Value *image = op_zeros(g, x->type, shape_join(g, shape_filled(g, 2, 1), space));
+    Window window = given_window(g, c, image);
+    Shape counts = window_counts(g, &window, image);
+    const Expr *taps = shape_count(g, &window.kernel),
+               *channels = divide_evenly(g, "the height of the columns", x->shape.at[1], taps);
+    ensure_shape(g, "the columns", x, SHAPE(x->shape.at[0], x->shape.at[1], shape_count(g, &counts)));
+    x = op_transpose(g, op_reshape(g, x, shape_splice(g, &x->shape, 1, SHAPE(channels, taps))),
+                     (int[]){0, 3, 2, 1});
+    x = op_reshape(
+        g, x,
+        shape_splice(g, &SHAPE(x->shape.at[0], taps, channels), 1, shape_join(g, counts, window.kernel)));
+    return op_overlap_add(g, x, &window, space);
+}
+
+static Value *causal_conv(Graph *g, Call *c) {
+    Value *x = tensor(c, "x"), *weights = tensor(c, "weights"), *bias = optional(c, "bias");
+    require_rank(g, "the input", x, 3, 3);
+    require_rank(g, "the weights", weights, 3, 3);
+    Shape none = shape_filled(g, 1, 0);
+    Window window = {SHAPE(weights->shape.at[2]), shape_filled(g, 1, 1), SHAPE(one_size(c, "dilation")), none,
+                     none};
+    window_check(g, &window, x);
+    Shape shape =
+        SHAPE(x->shape.at[0], x->shape.at[1], expr_offset(g->arith, window_span(g, &window, 0), -1));
+    Value *past = optional(c, "past") ? tensor(c, "past") : op_zeros(g, x->type, shape);
+    ensure_shape(g, "the past", past, shape);
+    Value *all = op_concat(g, (Values){(Value *[]){past, x}, 2}, 2);
+    set_output(c, 1, op_narrow(g, all, 2, x->shape.at[2], shape.at[2]));
+    Value *y = op_conv(g, op_widen(g, all), op_widen(g, weights), x->shape.at[1], &window);
+    if (bias) y = op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y));
+    return op_cast(g, x->type,
+                   choice(c, "activation", "none silu swish") ? FORMULA(g, "x * sigmoid(x)", {"x", y}) : y);
+}
+
+#define POOL "x; " WINDOW_ATTRIBUTES "kernel_shape ceil_mode=0 "
+#define CONV "x weights bias?; " CONV_ATTRIBUTES
 
 // clang-format off
 const Operator WINDOW_OPERATORS[] = {
     {"AveragePool",       1, POOL "count_include_pad=0",           average_pool},
+    {"CausalConvWithState", 27, "x weights bias? past?; dilation=1 activation=none", causal_conv},
+    {"Col2Im",            18, "x image_shape kernel_shape; " WINDOW_ATTRIBUTES, columns_to_image},
     {"Conv",              1, CONV,                                 conv},
     {"ConvTranspose",     1, CONV "output_padding? output_shape?", conv_transpose},
     {"GlobalAveragePool", 1, "x",                                  global_average_pool},
@@ -149,6 +205,7 @@ const Operator WINDOW_OPERATORS[] = {
     {"GlobalMaxPool",     1, "x",                                  global_max_pool},
     {"LpPool",            2, POOL "p=2",                           lp_pool},
     {"MaxPool",           1, POOL "storage_order=0",               max_pool},
+    {"MaxUnpool",         9, "x indices output_shape?; kernel_shape " WINDOW_ATTRIBUTES, max_unpool},
     {0},
 };
 // clang-format on

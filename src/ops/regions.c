@@ -1,0 +1,124 @@
+// Sampling images at places that data decides: regions of interest, affine grids and deformed windows.
+#include "ops/ops.h"
+
+static Value *size_as(Graph *g, Type type, const Expr *size) { return op_cast(g, type, op_size(g, size)); }
+
+// Along one axis of space, each as [region, bin, sample, the two neighbours].
+typedef struct {
+    Value *indices, *weights;
+    Value *used;   // a region may have fewer samples than the most
+    Value *counts; // of the samples in a bin
+} Taps;
+
+static Taps region_taps(Graph *g, const Regions *how, Value *boxes, const Expr *size, int axis) {
+    Arith *a = g->arith;
+    Type type = boxes->type;
+    Value *ends[2], *bins = size_as(g, type, how->bins.at[axis]), *n = size_as(g, type, size);
+    for (int k = 0; k < 2; k++) {
+        Value *edge = op_scale(g, op_slice_at(g, boxes, 1, expr_int(a, 2 * k + 1 - axis)), how->scale);
+        ends[k] =
+            op_unsqueeze(g, op_sub(g, edge, op_scalar(g, type, how->aligned ? 0.5 : 0)), axis_range(1, 4));
+    }
+    Value *bin = FORMULA(g, how->aligned ? "(to - from) / bins" : "max(to - from, 1) / bins",
+                         {"from", ends[0]}, {"to", ends[1]}, {"bins", bins});
+    Value *counts = how->samples > 0 ? op_scalar(g, type, (double)how->samples) : op_unary(g, FN_CEIL, bin);
+    Value *most = op_reduce(g, FN_MAX, op_cast(g, TYPE_I64, counts), axis_range(0, counts->shape.rank));
+    const Expr *samples = expr_max(a, sizes_in(g, most).items[0], expr_int(a, 1));
+
+    Value *sample = op_cast(g, type, op_unsqueeze(g, op_iota(g, samples), one_axis(1)));
+    Value *place = op_cast(g, type, op_unsqueeze(g, op_iota(g, how->bins.at[axis]), axis_range(1, 3)));
+    Value *at = FORMULA(g, "from + place * bin + (sample + 0.5) * bin / count", {"from", ends[0]},
+                        {"place", place}, {"bin", bin}, {"sample", sample}, {"count", counts});
+    Value *inside = FORMULA(g, "min(max(at, 0), n - 1)", {"at", at}, {"n", n});
+    Value *second = op_iota(g, expr_int(a, 2));
+    return (Taps){FORMULA(g, "max(min(i64(at) + second, n - 1), 0)", {"at", inside}, {"second", second},
+                          {"n", op_size(g, size)}),
+                  FORMULA(g, "at < -1 || at > n ? 0 : second == 1 ? x - floor(x) : 1 - (x - floor(x))",
+                          {"at", at}, {"n", n}, {"x", inside}, {"second", second}),
+                  op_expand(g, op_binary(g, FN_LT, sample, counts), at->shape),
+                  FORMULA(g, "max(n, 1)", {"n", counts})};
+}
+
+// From [region, bin, sample, neighbour] to [region, row, column, row's two, column's two, channel].
+static Value *spread_taps(Graph *g, Value *x, int axis) {
+    return op_unsqueeze(
+        g, x, (axis ? one_axis(1) | axis_range(3, 5) : one_axis(2) | axis_range(5, 7)) | one_axis(7));
+}
+
+Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const Regions *how) {
+    require_rank(g, "the input", x, 4, 4);
+    require_rank(g, "the images' indices", images, 1, 1);
+    ensure_shape(g, "the regions", boxes, SHAPE(images->shape.at[0], expr_int(g->arith, 4)));
+    ensure_sizes(g, &how->bins);
+    Value *wide = op_widen(g, x), *weights[2], *used[2], *count = op_scalar(g, wide->type, 1);
+    Values indices = {0};
+    push(g, &indices, op_unsqueeze(g, images, axis_range(1, 7)));
+    for (int axis = 0; axis < 2; axis++) {
+        Taps taps = region_taps(g, how, op_cast(g, wide->type, boxes), x->shape.at[2 + axis], axis);
+        push(g, &indices, op_squeeze(g, spread_taps(g, taps.indices, axis), one_axis(7)));
+        weights[axis] = spread_taps(g, taps.weights, axis);
+        used[axis] = spread_taps(g, taps.used, axis);
+        count = op_mul(g, count, taps.counts);
+    }
+    Value *terms =
+        FORMULA(g, how->maximum ? "used && used2 ? w * w2 * x : -inf" : "used && used2 ? w * w2 * x : 0",
+                {"x", op_index(g, op_move_axis(g, wide, 1, 3), indices)}, {"w", weights[0]},
+                {"w2", weights[1]}, {"used", used[0]}, {"used2", used[1]});
+    Value *y = op_squeeze(g, op_reduce(g, how->maximum ? FN_MAX : FN_ADD, terms, axis_range(3, 7)),
+                          axis_range(3, 7));
+    y = FORMULA(g, how->maximum ? "y == -inf ? 0 : y" : "y / count", {"y", y}, {"count", count});
+    return op_cast(g, x->type, op_move_axis(g, y, 3, 1));
+}
+
+// Positions along an axis of size n, as coordinates from -1 to 1.
+static Value *normalized(Graph *g, Value *positions, const Expr *n, bool align_corners) {
+    return FORMULA(g, align_corners ? "n == 1 ? -1 : 2 * x / (n - 1) - 1" : "(2 * x + 1) / n - 1",
+                   {"x", positions}, {"n", size_as(g, positions->type, n)});
+}
+
+Value *op_affine_grid(Graph *g, Value *matrices, Shape space, bool align_corners) {
+    Arith *a = g->arith;
+    int rank = space.rank;
+    require_rank(g, "the matrices", matrices, 3, 3);
+    ensure_shape(g, "the matrices", matrices,
+                 SHAPE(matrices->shape.at[0], expr_int(a, rank), expr_int(a, rank + 1)));
+    ensure_sizes(g, &space);
+    Value *wide = op_unsqueeze(g, op_widen(g, matrices), axis_range(1, rank + 1));
+    Value *grid = op_slice_at(g, wide, rank + 2, expr_int(a, rank));
+    for (int k = 0; k < rank; k++) {
+        Value *at =
+            normalized(g, op_cast(g, wide->type, op_iota(g, space.at[k])), space.at[k], align_corners);
+        Value *column = op_slice_at(g, wide, rank + 2, expr_int(a, rank - 1 - k));
+        grid = op_add(g, grid, op_mul(g, column, op_unsqueeze(g, at, axis_range(1, rank + 1 - k))));
+    }
+    return op_cast(g, matrices->type, grid);
+}
+
+Value *op_deformed_windows(Graph *g, Value *x, Value *offsets, const Expr *groups, const Window *window) {
+    Arith *a = g->arith;
+    int rank = window->kernel.rank;
+    Shape counts = window_counts(g, window, x), space = shape_part(&x->shape, 2, x->shape.rank);
+    const Expr *batch = x->shape.at[0], *taps = shape_count(g, &window->kernel), *axes = expr_int(a, rank);
+    const Expr *planes = expr_mul(a, batch, groups),
+               *channels = divide_evenly(g, "the channels", x->shape.at[1], groups);
+    ensure_shape(g, "the offsets", offsets,
+                 shape_join(g, SHAPE(batch, expr_mul(a, groups, expr_mul(a, taps, axes))), counts));
+    offsets = op_reshape(g, op_widen(g, offsets), shape_join(g, SHAPE(planes, taps, axes), counts));
+
+    // Sampling wants as many axes of points as of space, so the taps join the first.
+    Shape points = shape_join(g, SHAPE(taps), counts), at = axes_of(g, rank + 1);
+    Shape position =
+        window_position(g, window, shape_part(&at, 1, at.rank), unflatten(g, at.at[0], &window->kernel));
+    Values coordinates = {0};
+    for (int k = rank - 1; k >= 0; k--) {
+        Value *regular =
+            graph_compute(g, points, scalar_index(g, expr_sub(a, position.at[k], window->before.at[k])));
+        Value *moved =
+            op_add(g, op_cast(g, offsets->type, regular), op_slice_at(g, offsets, 2, expr_int(a, k)));
+        moved = op_flatten(g, normalized(g, moved, space.at[k], false), 1, 3);
+        push(g, &coordinates, op_unsqueeze(g, moved, one_axis(rank + 1)));
+    }
+    Value *y = op_grid_sample(g, op_reshape(g, op_widen(g, x), shape_join(g, SHAPE(planes, channels), space)),
+                              op_concat(g, coordinates, rank + 1), FILTER_LINEAR, OUTSIDE_ZERO, false);
+    return op_reshape(g, y, shape_join(g, SHAPE(batch, groups, channels), points));
+}
