@@ -8,7 +8,8 @@ import onnxruntime
 
 def parse(opset, graph):
     """A model from a graph in ONNX's text syntax: "(inputs) => (outputs) <initializers> { nodes }"."""
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> case {graph}')
+    opsets = f'["" : {opset}, "com.microsoft" : 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> case {graph}")
 
 
 def frozen(model, feed):

@@ -136,6 +136,27 @@ CASES = """
 18 | bool[b,2] m | x = Cast<to = 1>(m)  y, y2, y3, y4 = Unique<axis = 0>(x)
 # Control
 18 | float[a,2] x | s = Shape<start = 1>(x)  t = Equal(s, {2})  y = If<then_branch = yes () => (float[a,2] p) { p = Neg(x) }, else_branch = no () => (float[a,2] q) { q = Abs(x) }>(t)
+# Quantised
+21 | float[a,3,b] x, float[3] s, int8[3] z | y = QuantizeLinear(x, s, z)  y2 = DequantizeLinear(y, s, z)  y3, y4, y5 = DynamicQuantizeLinear(x)
+21 | int8[a,5] x, float[a,3] s, int8[a,3] z | y = DequantizeLinear<axis = 1, block_size = 2>(x, s, z)
+21 | uint8[a,b] x, int8[b,3] w, uint8 z, int8[3] u | y = MatMulInteger(x, w, z, u)
+21 | float[a,4] x, int8[4,3] w, float[3] s, float[3] u | y = com.microsoft.DynamicQuantizeMatMul(x, w, s, "", u)
+# Signals and images
+20 | float[a,6,2] x, float[a,5,1] r | y = DFT(x)  y2 = DFT<inverse = 1>(x, @4)  y3 = DFT<onesided = 1>(r, @8)
+20 | float[a,19,1] x, float[6] w | y = STFT(x, @4, w)  y2 = STFT<onesided = 0>(x, $@3, "", @5)
+20 | float[a,b,4,3] x, float[a,c,2,2] p | y = GridSample(x, p)  y2 = GridSample<padding_mode = "reflection", align_corners = 1>(x, p)
+20 | float[2,3,5,6] x, float[2,4] r | t = Abs(r)  o = Add(t, {0.0, 0.0, 3.0, 4.0})  y = RoiAlign<output_height = 2>(x, o, {1, 0})  y2 = RoiAlign<mode = "max", sampling_ratio = 2>(x, o, {0, 1})
+20 | float[a,c,4] x, float[a,b,c] s | y = NonMaxSuppression(x, s, {3}, {0.1}, {-0.5})  y2 = NonMaxSuppression(x, s, ${100}, {0.3})
+20 | float[a,4,5,4] x, float[2,2,2,2] w, float[a,16,2,3] o, float[a,8,2,3] m | y = DeformConv<group = 2, offset_group = 2, strides = [2, 1]>(x, w, o, "", m)
+20 | float[a,8,9] x | y = Col2Im<strides = [2, 1], pads = [1, 0, 0, 0], dilations = [1, 2]>(x, {5, 5}, {2, 2})
+20 | float[a,b,c] x | y = CenterCropPad<axes = [2, 0]>(x, ${4, 2})
+20 | float[a,b,b] x | y = Det(x)
+20 | float[3,2,b] x | y = ReverseSequence(x, ${3, 2})
+20 | float[a,4,b] x, uint8[a,b] n, float[4] w | l = Cast<to = 7>(n)  y = SoftmaxCrossEntropyLoss<reduction = "none", ignore_index = 1>(x, l, w)
+# ONNX Runtime's fused ops
+18 | float[a,b,8] x, float[8] z | y = com.microsoft.BiasGelu(x, z)  y2 = com.microsoft.FastGelu(x, z)  y3 = com.microsoft.QuickGelu(x)  y4 = com.microsoft.Gelu(x)
+18 | float[a,b,8] x, float[a,b,8] s, float[8] w, float[8] z | y, "", "", y2 = com.microsoft.SkipLayerNormalization(x, s, w, z, w)  y3 = com.microsoft.SkipSimplifiedLayerNormalization(x, s, w)  y4 = SimplifiedLayerNormalization(x, w)
+18 | float[2,b,3] x, float[2,c,3] z | y = com.microsoft.FusedMatMul<alpha = 0.5, transB = 1>(x, z)
 """
 
 SIZES = [(3, 5, 2), (4, 4, 17), (1, 1, 1), (1, 3, 1), (0, 2, 3), (2, 0, 3), (2, 3, 0)]

@@ -47,11 +47,6 @@ def test_the_command_takes_and_gives_small_types(command, tmp_path):
     assert np.load(tmp_path / "z.npy").view(ml_dtypes.int4).tolist() == [-3, 5]
 
 
-def with_microsoft(model):
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
-    return model
-
-
 @pytest.mark.parametrize(("bits", "zeros"), [(4, None), (4, "u1"), (4, "f4"), (8, "u1"), (2, None)])
 def test_matmul_n_bits(bits, zeros):
     random, (depth, width, blocks) = np.random.default_rng(0), (70, 5, 3)
@@ -64,7 +59,7 @@ def test_matmul_n_bits(bits, zeros):
         weights["zeros"] = random.integers(256, size=width * count).astype(zeros)
     attributes = f"K = {depth}, N = {width}, bits = {bits}, block_size = 32"
     node = f"y = com.microsoft.MatMulNBits<{attributes}>(a, {', '.join(weights)})"
-    model = with_microsoft(frozen(parse(21, f"(float[2,n,{depth}] a) => (y) {{ {node} }}"), weights))
+    model = frozen(parse(21, f"(float[2,n,{depth}] a) => (y) {{ {node} }}"), weights)
     feed = {"a": random.standard_normal((2, 3, depth), "f4")}
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
     assert relative_error(pliant.compile(model).run(feed)[0], expected) < 1e-5

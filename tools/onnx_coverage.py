@@ -1,0 +1,102 @@
+"""Runs the node tests of the onnx package through pliant.onnx_backend, and writes docs/onnx-coverage.md."""
+
+import functools
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+
+import pliant
+from pliant import onnx_backend
+
+PAGE = Path(__file__).parent.parent / "docs/onnx-coverage.md"
+PASSED = "passed"
+# The refusals that are expected, by what their messages say. Any other error is a fault.
+REFUSALS = {
+    r"ai\.onnx\.ml": "Refused: `ai.onnx.ml`",
+    "string tensors|String|Regex|TfIdf": "Refused: strings and text features",
+    "ImageDecoder": "Refused: image decoding",
+    "training": "Refused: training",
+    "DequantizePacked": "Refused: GGUF's block formats",
+}
+RANDOM = "Not comparable: the test expects NumPy's random numbers. Types and shapes agree"
+# It has no padding, so by the op's text `count_include_pad` cannot matter. The test expects it to.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+DISPUTE = "Differs: the test counts what a window overhangs as padding. Pliant agrees with ONNX Runtime"
+
+
+@functools.cache
+def all_cases() -> list[Any]:
+    with warnings.catch_warnings(action="ignore"):
+        return sorted(collect_testcases(), key=lambda case: case.name)
+
+
+def assert_close(actual: Any, expected: Any, rtol: float, atol: float) -> None:
+    """As onnx's own runner compares, which gives bfloat16 two units in the last place."""
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list | tuple):
+        for pair in zip(actual, expected, strict=True):
+            assert_close(*pair, rtol, atol)
+    else:
+        expected = np.asarray(onnx_backend.as_array(expected))
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+            np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol, atol)
+
+
+def outcome(case: Any) -> str:
+    """PASSED or a reason why not. A wrong answer or an unknown refusal raises."""
+    draws = any(re.match("Random|Bernoulli", node.op_type) for node in case.model.graph.node)
+    try:
+        prepared = onnx_backend.prepare(case.model)
+        for inputs, outputs in case.data_sets:
+            if case.name == DISPUTED:
+                import onnxruntime
+
+                outputs = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, {"x": inputs[0]})
+            assert_close(prepared.run(inputs), outputs, case.rtol, 1 if draws else 1e-6 if case.name == DISPUTED else case.atol)
+    except Exception as error:
+        for pattern, reason in REFUSALS.items():
+            if isinstance(error, pliant.CompileError) and re.search(pattern, str(error)):
+                return reason
+        error.add_note(f"in {case.name}")
+        raise
+    return RANDOM if draws else DISPUTE if case.name == DISPUTED else PASSED
+
+
+def outcomes(cases: Iterable[Any]) -> dict[str, list[str]]:
+    """The names of the cases with each outcome."""
+    names = defaultdict(list)
+    with ThreadPoolExecutor(2) as pool:
+        for name, result in pool.map(lambda case: (case.name, outcome(case)), cases):
+            names[result].append(name.removeprefix("test_"))
+    return names
+
+
+def page() -> str:
+    names, total = outcomes(all_cases()), len(all_cases())
+    passed = len(names.pop(PASSED))
+    lines = [
+        "# ONNX coverage\n",
+        f"Pliant passes {passed} of the {total} node tests of onnx {onnx.__version__}, or {passed / total:.1%}, at the tests' own",
+        "tolerances. `tools/onnx_coverage.py` runs them through `pliant.onnx_backend` and writes this page.\n",
+        "| The others | Count | Tests |",
+        "|---|---|---|",
+        *(f"| {reason} | {len(names[reason])} | {', '.join(names[reason])} |" for reason in sorted(names)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
