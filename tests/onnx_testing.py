@@ -8,7 +8,7 @@ import onnxruntime
 
 def parse(opset, graph):
     """A model from a graph in ONNX's text syntax: "(inputs) => (outputs) <initializers> { nodes }"."""
-    opsets = f'["" : {opset}, "com.microsoft" : 1]'
+    opsets = f'["" : {opset}, "com.microsoft" : 1]' if "com.microsoft" in graph else f'["" : {opset}]'
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> case {graph}")
 
 

@@ -155,3 +155,13 @@ def test_computed_sizes_survive_an_empty_batch():
     for batch, seq in (2, 3), (0, 3), (2, 0):
         y, z = compiled.run({"x": ones((batch, seq), "f4")})
         assert (y.shape, z.shape) == ((seq, batch), (batch, seq))
+
+
+@pytest.mark.parametrize("attributes", ["strides = [2]", "dilations = [2]"])
+def test_an_infinity_reaches_only_its_own_window_of_a_transposed_convolution(attributes):
+    graph = (
+        f"(float[1,1,n] x) => (y) <float[1,1,3] w = {{1, 2, 3}}> {{ y = ConvTranspose<{attributes}>(x, w) }}"
+    )
+    y = pliant.compile(parse(18, graph))(np.float32([[[1, np.inf, 1]]]))[0, 0].tolist()
+    inf = np.inf
+    assert y == ([1, 2, inf, inf, inf, 2, 3] if "strides" in attributes else [1, inf, 3, inf, 5, inf, 3])

@@ -93,7 +93,6 @@ def test_unsupported_ops_are_listed_together_and_once():
 @pytest.mark.parametrize(
     ("opset", "graph", "message"),
     [
-        (99, "(float[3] x) => (y) { y = Neg(x) }", "opset 99"),
         (18, "(float[3] x) => (y) { y = Add(x, z) }", "no tensor named 'z'"),
         (18, "(float[3] x) => (y) { z = Neg(y)  y = Add(x, z) }", "depends on itself"),
         (18, "(float[3] x) => (y) { y = Neg(x)  y = Abs(x) }", "'y' is defined twice"),
@@ -229,3 +228,60 @@ def test_wrong_external_data(tmp_path, entries, message):
 
 def test_a_model_in_memory_has_no_external_data(tmp_path):
     assert "from its path" in refusal(with_external_data(tmp_path, location="w.bin").read_bytes())
+
+
+def test_a_newer_format_that_uses_nothing_new():
+    model = parse(99, "(float[3] x) => (y) { y = Neg(x) }")
+    model.ir_version = 99
+    assert_same(pliant.compile(model)(X), -X)
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_sparse_initializers(indices):
+    model = parse(18, "(float[3] x) => (y) { y = Add(x, w) }")
+    values, places = (
+        onnx.numpy_helper.from_array(WEIGHTS[:2], "w"),
+        onnx.numpy_helper.from_array(np.array(indices)),
+    )
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [2, 3]))
+    assert_same(pliant.compile(model)(X), X + np.float32([[0, 10, 0], [0, 0, 20]]))
+
+
+def with_functions(nodes, *functions):
+    header = '<domain: "my", opset_import: ["" : 18, "my" : 1]>'
+    return parse(
+        18, f"(float[3] x, bool c) => (y, z) {{ {nodes} }} " + " ".join(header + f for f in functions)
+    )
+
+
+def test_functions_with_defaults_omitted_inputs_and_subgraphs():
+    leaky = "leaky<slope: float = 0.5>(x, low) => (y) { t = LeakyRelu<alpha: float = @slope>(x)  y = Clip(t, low) }"
+    pick = """pick<a>(y, c) => (t) {
+        t = If<then_branch = g () => (u) { u = my.leaky<slope: float = @a>(y) }, else_branch = g () => (v) { v = Neg(y) }>(c)
+    }"""
+    model = pliant.compile(with_functions("y = my.pick<a = 0.25>(x, c)  z = my.pick(y, c)", leaky, pick))
+    assert [y.tolist() for y in model(X, True)] == [[1, -0.5, 3], [1, -0.25, 3]]
+    assert [y.tolist() for y in model(X, False)] == [[-1, 2, -3], [1, -2, 3]]
+
+
+def test_a_function_that_calls_itself_is_refused():
+    assert "call themselves" in refusal(
+        with_functions("y = my.f(x)  z = Neg(y)", "f(x) => (y) { y = my.f(x) }")
+    )
+
+
+@pytest.mark.full
+def test_a_model_over_two_gigabytes_in_a_cache(tmp_path):
+    rows, width = 600_000, 1024
+    table = np.lib.format.open_memmap(tmp_path / "blob", "w+", "f4", (rows, width))
+    table[[0, -1]] = np.arange(2 * width).reshape(2, width)
+    table.flush()
+    model = parse(18, "(int64[n] ids) => (y) { y = Gather(w, ids) }")
+    weights = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=table.shape)
+    weights.data_location = TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="model.onnx_data")
+    weights.external_data.add(key="offset", value=str(table.offset))
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "snapshot/model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "snapshot/model.onnx_data").symlink_to("../blob")
+    assert_same(pliant.compile(tmp_path / "snapshot/model.onnx")([rows - 1, 5, 0]), table[[-1, 5, 0]])

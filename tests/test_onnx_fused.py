@@ -24,7 +24,9 @@ def check(node, *feeds, weights=None):
     names = {}
     for name, array in feeds[0].items():
         sizes = zip(*(feed[name].shape for feed in feeds), strict=True)
-        shape = [size[0] if len(set(size)) == 1 else names.setdefault(size, f"n{len(names)}") for size in sizes]
+        shape = [
+            size[0] if len(set(size)) == 1 else names.setdefault(size, f"n{len(names)}") for size in sizes
+        ]
         kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
         model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, shape))
     model = frozen(model, weights or {})
@@ -45,13 +47,18 @@ def assert_matches(source, feeds):
 )
 def test_attention_with_a_mask(masks):
     node = "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [8, 8, 4]>(x, w, b, mask)"
-    feeds = [{"x": x, "mask": np.int32(mask)} for x, mask in zip([floats(2, 5, 6), floats(1, 2, 6)], masks, strict=True)]
+    feeds = [
+        {"x": x, "mask": np.int32(mask)}
+        for x, mask in zip([floats(2, 5, 6), floats(1, 2, 6)], masks, strict=True)
+    ]
     check(node, *feeds, weights={"w": floats(6, 20), "b": floats(20)})
 
 
 def test_attention_with_a_past():
     node = 'y, present = com.microsoft.Attention<num_heads = 2, unidirectional = 1>(x, w, b, "", past)'
-    feeds = [{"x": floats(2, new, 6), "past": floats(2, 2, 2, old, 4)} for new, old in ((3, 0), (1, 3), (2, 4))]
+    feeds = [
+        {"x": floats(2, new, 6), "past": floats(2, 2, 2, old, 4)} for new, old in ((3, 0), (1, 3), (2, 4))
+    ]
     check(node, *feeds, weights={"w": floats(6, 24), "b": floats(24)})
 
 
@@ -69,15 +76,26 @@ def test_multi_head_attention(causal):
 
 
 def test_cross_attention_on_cached_heads():
-    feeds = [{"q": floats(2, n, 8), "k": floats(2, 2, m, 4), "v": floats(2, 2, m, 4)} for n, m in ((1, 3), (3, 7))]
+    feeds = [
+        {"q": floats(2, n, 8), "k": floats(2, 2, m, 4), "v": floats(2, 2, m, 4)} for n, m in ((1, 3), (3, 7))
+    ]
     check("y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, v)", *feeds)
 
 
-@pytest.mark.parametrize("options", ["do_rotary = 1", "do_rotary = 1, rotary_interleaved = 1", "local_window_size = 2, softcap = 2.0"])
+@pytest.mark.parametrize(
+    "options",
+    ["do_rotary = 1", "do_rotary = 1, rotary_interleaved = 1", "local_window_size = 2, softcap = 2.0"],
+)
 @pytest.mark.parametrize("packed", [False, True])
 def test_group_query_attention(options, packed):
-    inputs = ('q, "", ""' if packed else "q, k, v") + ", k0, v0, lasts, total" + (", cos, sin" if "rotary" in options else "")
-    node = f"y, pk, pv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, {options}>({inputs})"
+    inputs = (
+        ('q, "", ""' if packed else "q, k, v")
+        + ", k0, v0, lasts, total"
+        + (", cos, sin" if "rotary" in options else "")
+    )
+    node = (
+        f"y, pk, pv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, {options}>({inputs})"
+    )
     feeds = []
     for new, old, lasts in ((5, 0, [4, 4]), (1, 5, [5, 3]), (3, 4, [6])):
         widths = {"q": 128} if packed else {"q": 64, "k": 32, "v": 32}
@@ -92,17 +110,38 @@ def test_group_query_attention(options, packed):
 @pytest.mark.parametrize("options", ["interleaved = 1", "num_heads = 2, rotary_embedding_dim = 4"])
 @pytest.mark.parametrize("offset", [False, True])
 def test_rotary_embedding(options, offset):
-    feeds = [{"x": floats(2, n, 16), "at": np.array([n]) if offset else RANDOM.integers(9, size=(2, n))} for n in (2, 4)]
-    check(f"y = com.microsoft.RotaryEmbedding<{options}>(x, at, cos, sin)", *feeds, weights={"cos": floats(9, 2), "sin": floats(9, 2)})
+    feeds = [
+        {"x": floats(2, n, 16), "at": np.array([n]) if offset else RANDOM.integers(9, size=(2, n))}
+        for n in (2, 4)
+    ]
+    check(
+        f"y = com.microsoft.RotaryEmbedding<{options}>(x, at, cos, sin)",
+        *feeds,
+        weights={"cos": floats(9, 2), "sin": floats(9, 2)},
+    )
 
 
 def test_embedding_with_its_norm():
     node = "y, ends, sum = com.microsoft.EmbedLayerNormalization(ids, kinds, words, places, segments, w, b, mask)"
     feeds = [
-        {"ids": RANDOM.integers(7, size=(2, n), dtype="i4"), "kinds": RANDOM.integers(2, size=(2, n), dtype="i4"), "mask": np.int32(np.arange(n) < [[1], [9]])}
+        {
+            "ids": RANDOM.integers(7, size=(2, n), dtype="i4"),
+            "kinds": RANDOM.integers(2, size=(2, n), dtype="i4"),
+            "mask": np.int32(np.arange(n) < [[1], [9]]),
+        }
         for n in (1, 5)
     ]
-    check(node, *feeds, weights={"words": floats(7, 8), "places": floats(6, 8), "segments": floats(2, 8), "w": floats(8), "b": floats(8)})
+    check(
+        node,
+        *feeds,
+        weights={
+            "words": floats(7, 8),
+            "places": floats(6, 8),
+            "segments": floats(2, 8),
+            "w": floats(8),
+            "b": floats(8),
+        },
+    )
 
 
 @pytest.mark.full
@@ -115,4 +154,6 @@ def test_minilm_after_the_optimiser(tmp_path):
     assert model.describe().count("attention") > 0
     types = {port.name: port.dtype for port in model.inputs}
     feeds = [zoo.request(model, batch, length, RANDOM, padded=True) for batch, length in ((1, 1), (3, 40))]
-    assert_matches(tmp_path / "model.onnx", [{name: x.astype(types[name]) for name, x in feed.items()} for feed in feeds])
+    assert_matches(
+        tmp_path / "model.onnx", [{name: x.astype(types[name]) for name, x in feed.items()} for feed in feeds]
+    )

@@ -139,7 +139,7 @@ CASES = """
 # Quantised
 21 | float[a,3,b] x, float[3] s, int8[3] z | y = QuantizeLinear(x, s, z)  y2 = DequantizeLinear(y, s, z)  y3, y4, y5 = DynamicQuantizeLinear(x)
 21 | int8[a,5] x, float[a,3] s, int8[a,3] z | y = DequantizeLinear<axis = 1, block_size = 2>(x, s, z)
-21 | uint8[a,b] x, int8[b,3] w, uint8 z, int8[3] u | y = MatMulInteger(x, w, z, u)
+21 | uint8[a,5] x, int8[5,3] w, uint8 z, int8[3] u | y = MatMulInteger(x, w, z, u)
 21 | float[a,4] x, int8[4,3] w, float[3] s, float[3] u | y = com.microsoft.DynamicQuantizeMatMul(x, w, s, "", u)
 # Signals and images
 20 | float[a,6,2] x, float[a,5,1] r | y = DFT(x)  y2 = DFT<inverse = 1>(x, @4)  y3 = DFT<onesided = 1>(r, @8)

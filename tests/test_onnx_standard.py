@@ -41,7 +41,10 @@ def test_the_backend_compiles_for_an_axis_that_the_compiler_refuses():
 
 
 def test_the_backend_runs_a_node_and_overrides_an_initializer():
-    assert onnx_backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [np.arange(2)])[0].tolist() == [0, -1]
+    assert onnx_backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [np.arange(2)])[0].tolist() == [
+        0,
+        -1,
+    ]
     prepared = onnx_backend.prepare(parse(18, "(float x, float w) => (y) <float w = {2}> { y = Mul(x, w) }"))
     assert prepared.run([np.float32(3)])[0] == 6
     assert prepared.run({"x": np.float32(3), "w": np.float32(5)})[0] == 15

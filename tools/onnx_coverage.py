@@ -64,8 +64,15 @@ def outcome(case: Any) -> str:
             if case.name == DISPUTED:
                 import onnxruntime
 
-                outputs = onnxruntime.InferenceSession(case.model.SerializeToString()).run(None, {"x": inputs[0]})
-            assert_close(prepared.run(inputs), outputs, case.rtol, 1 if draws else 1e-6 if case.name == DISPUTED else case.atol)
+                outputs = onnxruntime.InferenceSession(case.model.SerializeToString()).run(
+                    None, {"x": inputs[0]}
+                )
+            assert_close(
+                prepared.run(inputs),
+                outputs,
+                case.rtol,
+                1 if draws else 1e-6 if case.name == DISPUTED else case.atol,
+            )
     except Exception as error:
         for pattern, reason in REFUSALS.items():
             if isinstance(error, pliant.CompileError) and re.search(pattern, str(error)):

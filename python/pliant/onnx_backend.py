@@ -52,6 +52,8 @@ class Variant:
             element = declared.sequence_type.elem_type
             if not len(value):
                 return self.add_node("SequenceEmpty", [], name, dtype=element.tensor_type.elem_type)
+            # The items need not agree on what the name of a size means.
+            element = helper.make_tensor_type_proto(element.tensor_type.elem_type, None)
             items = [self.add_input(f"{name}/{k}", element, item) for k, item in enumerate(value)]
             return self.add_node("SequenceConstruct", items, name)
 
@@ -66,7 +68,9 @@ class Variant:
         return name
 
     def element_at(self, sequence: str, position: int) -> str:
-        index = self.add_node("Constant", [], f"{sequence}/index{position}", value=numpy_helper.from_array(np.array(position)))
+        index = self.add_node(
+            "Constant", [], f"{sequence}/index{position}", value=numpy_helper.from_array(np.array(position))
+        )
         return self.add_node("SequenceAt", [sequence, index])
 
 
@@ -121,7 +125,9 @@ class Prepared(onnx.backend.base.BackendRep):
         results = self.evaluate(variant, probes)
         for k, (name, declared) in enumerate(outputs):
             if declared.HasField("sequence_type"):
-                results[k] = self.evaluate(variant, [variant.element_at(name, at) for at in range(results[k])])
+                results[k] = self.evaluate(
+                    variant, [variant.element_at(name, at) for at in range(results[k])]
+                )
             elif declared.HasField("optional_type") and results[k]:
                 element = variant.add_node("OptionalGetElement", [name])
                 results[k] = self.fetch(variant, [(element, declared.optional_type.elem_type)])[0]
@@ -158,9 +164,13 @@ class Backend(onnx.backend.base.Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Prepared:
         if not cls.supports_device(device):
-            raise pliant.UsageError(f"the backend runs on 'CPU', not {device!r}; see pliant.compile's `target`")
+            raise pliant.UsageError(
+                f"the backend runs on 'CPU', not {device!r}; see pliant.compile's `target`"
+            )
         # onnx's test runner passes on its tolerances.
-        return Prepared(model, **{name: value for name, value in kwargs.items() if name not in ("rtol", "atol")})
+        return Prepared(
+            model, **{name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
+        )
 
     @classmethod
     def run_node(

@@ -115,7 +115,7 @@ static bool only_appends(const OnnxGraph *body, const char *name, const char *la
         const OnnxNode *node = last_reader(body, name, &reads);
         if (reads != 1 || !node) return reads == 1 && !strcmp(name, last);
         int inputs = node->inputs.count - count_name(&node->inputs, "");
-        if (*node->domain || inputs != 2 || strcmp(node->op, "SequenceInsert") != 0) return false;
+        if (inputs != 2 || strcmp(node->op, "SequenceInsert") != 0) return false;
         name = node->outputs.items[0];
     }
 }
