@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import openvino
 import torch
@@ -104,7 +105,6 @@ def load_inductor(path: Path, stream: Stream, settings: Settings) -> Runner:
 
 def compile_tvm(workload: Workload, settings: Settings) -> Path:
     """With Relax's default pipeline for the CPU. Its tuner needs fixed shapes and hours, and is not run."""
-    import onnx
     import tvm
     from tvm.relax.frontend.onnx import from_onnx
 
@@ -130,18 +130,20 @@ def load_tvm(path: Path, stream: Stream, settings: Settings) -> Runner:
     return run
 
 
-def load_xla(path: None, stream: Stream, settings: Settings) -> Runner:
+def load_xla(path: Path, stream: Stream, settings: Settings) -> Runner:
     """XLA compiles again for each shape. That happens while it warms up, and is not timed."""
     shapes = len(set(map(shapes_of, stream.requests())))
     if shapes > MOST_XLA_SHAPES:
         raise ValueError(f"it would compile for each of {shapes} shapes")
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
     import jax
-    import torchax
+    import jaxonnxruntime.call_onnx
 
-    weights, function = torchax.extract_jax(stream.workload.module())
-    compiled = jax.jit(lambda weights, inputs: function(weights, inputs, {}))
-    return lambda feed: np.asarray(first(compiled(weights, tuple(feed.values()))))
+    jaxonnxruntime.config.update("jaxort_only_allow_initializers_as_static_args", False)
+    example = list(stream.requests()[0].values())
+    function, weights = jaxonnxruntime.call_onnx.call_onnx_model(onnx.load(path), example)
+    compiled, weights = jax.jit(function), jax.device_put(weights)
+    return lambda feed: np.asarray(compiled(weights, list(feed.values()))[0])
 
 
 CONTENDERS = {
@@ -151,5 +153,5 @@ CONTENDERS = {
     "eager": Contender("PyTorch eager", no_file, load_eager),
     "inductor": Contender("AOTInductor", compile_inductor, load_inductor),
     "tvm": Contender("TVM", compile_tvm, load_tvm),
-    "xla": Contender("XLA", no_file, load_xla),
+    "xla": Contender("XLA", onnx_file, load_xla),
 }
