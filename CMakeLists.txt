@@ -60,6 +60,10 @@ if(PLIANT_TESTS)
     add_test(${name} ${name})
   endforeach()
 
+  # The command, writing down what it asks of the prover, for tools/compare_provers.py.
+  add_executable(pliant_questions EXCLUDE_FROM_ALL tools/record_questions.c ${command_sources})
+  target_link_libraries(pliant_questions pliant_compiler -Wl,--wrap=prove,--wrap=proves,--wrap=expr_simplify)
+
   # The reference interpreter as a program, which reads and writes files as the command does.
   list(FILTER command_sources EXCLUDE REGEX "main.c$")
   add_executable(interpret tests/fuzzer/interpret.c ${command_sources})
