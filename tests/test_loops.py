@@ -18,7 +18,7 @@ def innermost(loops):
 
 
 def kernel_source(source):
-    return source[: source.index("pliant_entry")]
+    return source[: source.index("steps_0")]
 
 
 def test_dividing_four_free_dimensions_by_a_scalar_is_one_flat_loop():

@@ -5,7 +5,7 @@
 #include "ir/flow.h"
 #include "runtime/abi.h"
 
-enum { SCRATCH_ALIGNMENT = 64 };
+enum { STEPS_PER_FUNCTION = 128, SCRATCH_ALIGNMENT = 64 };
 
 const Expr *scratch_bytes(Graph *g, const Buffer *buffer) {
     Arith *a = g->arith;
@@ -113,26 +113,76 @@ static void print_effect(Host *host, const Step *step) {
     push(host, &host->checks, (Note){origin_string(p->g, effect->origin), effect->message});
 }
 
+// The C compiler takes more than linear time over a long function, so the steps are dealt to several.
+typedef struct {
+    int count, steps;
+    int noted;        // how many of the printer's sizes have been looked at
+    Vec(int) lasting; // those of this part that are in scope at its end
+} Parts;
+
+static void begin_part(Printer *p, Parts *parts) {
+    line(p,
+         "static int steps_%d(const pliant_call *call, void **outputs, void **slots, int *blocks, i64 *kept) "
+         "{",
+         parts->count++);
+    line(p, "const pliant_services *services = call->services;");
+    line(p, "pliant_context *context = call->context;");
+    line(p, "char *weights = (char *)call->weights;");
+}
+
+static void end_part(Printer *p) {
+    line(p, "return 0;");
+    line(p, "}\n");
+}
+
+// A size is defined by the step that first prints it.
+static void note_sizes(Printer *p, Parts *parts, bool lasting) {
+    for (; parts->noted < p->sizes.count; parts->noted++)
+        if (lasting) push(p, &parts->lasting, parts->noted);
+}
+
+static void next_part(Printer *p, Parts *parts) {
+    each (size, parts->lasting) line(p, "kept[%d] = %s;", *size, print_expr(p, p->sizes.items[*size]));
+    end_part(p);
+    each (size, parts->lasting) line(p, "#define %s kept[%d]", print_expr(p, p->sizes.items[*size]), *size);
+    parts->lasting.count = parts->steps = 0;
+    begin_part(p, parts);
+}
+
+static void print_calls(Host *host, int parts) {
+    Printer *p = &host->printer;
+    int slots = host->plan->slot_bytes.count + 1;
+    line(p, "__attribute__((visibility(\"default\"))) int %s(const pliant_call *call) {", PLIANT_ENTRY_NAME);
+    line(p, "void *outputs[%d], *slots[%d] = {0};", p->g->outputs.count + 1, slots);
+    line(p, "int blocks[%d];", slots);
+    if (host->trades) line(p, "for (int slot = 0; slot < %d; slot++) blocks[slot] = slot;", slots);
+    line(p, "i64 kept[%d];", p->sizes.count + 1);
+    for (int part = 0; part < parts; part++)
+        line(p, "if (steps_%d(call, outputs, slots, blocks, kept)) return 1;", part);
+    line(p, "return 0;");
+    line(p, "}");
+}
+
 const char *print_entry(Host *host) {
     Plan *plan = host->plan;
     Graph *g = plan->g;
     Printer *p = &host->printer;
     *p = printer_new(g, NULL);
     p->saturates = true;
-    line(p, "__attribute__((visibility(\"default\"))) int %s(const pliant_call *call) {", PLIANT_ENTRY_NAME);
-    line(p, "const pliant_services *services = call->services;");
-    line(p, "pliant_context *context = call->context;");
-    line(p, "char *weights = (char *)call->weights;");
-    line(p, "void *outputs[%d], *slots[%d] = {0};", g->outputs.count + 1, plan->slot_bytes.count + 1);
-    print_block_numbers(host);
+    each (storage, plan->temporaries) host->trades |= (*storage)->given_away;
+    Parts parts = {0};
+    begin_part(p, &parts);
     for (int k = 0; k < g->dimensions.count; k++)
         line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
     if (g->seed) line(p, "const i64 %s = (i64)call->seed;", print_expr(p, g->seed));
 
     graph_forget_effects(g);
     each (tie, g->ties) print_room(host, tie);
+    note_sizes(p, &parts, true);
     Storage **pending = plan->temporaries.items, **end = pending + plan->temporaries.count;
     each (step, plan->steps) {
+        bool outermost = p->depth == 1;
+        if (outermost && ++parts.steps > STEPS_PER_FUNCTION) next_part(p, &parts);
         line(p, "%s", "");
         graph_set_origin(g, step->kernel ? step->kernel->origin : NULL);
         for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
@@ -142,9 +192,10 @@ const char *print_entry(Host *host) {
         if (step->once) line(p, "}");
         if (step->effect) print_effect(host, step);
         assume_step(g, step);
+        note_sizes(p, &parts, outermost);
     }
     graph_set_origin(g, NULL);
-    line(p, "return 0;");
-    line(p, "}");
+    end_part(p);
+    print_calls(host, parts.count);
     return text_string(p->out);
 }

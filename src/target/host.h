@@ -41,7 +41,6 @@ const Expr *scratch_bytes(Graph *g, const Buffer *buffer);
 
 // Control flow (host_flow.c).
 
-void print_block_numbers(Host *host);
 // The number by which the runtime knows the block that a slot has now.
 const char *print_block_number(Host *host, const Storage *storage);
 // Makes room for a piece at the end of its cell.

@@ -6,14 +6,6 @@ static const Storage *storage_of(const Host *host, const Value *tensor) {
     return map_get(&host->plan->storage, tensor);
 }
 
-void print_block_numbers(Host *host) {
-    each (storage, host->plan->temporaries) host->trades |= (*storage)->given_away;
-    if (!host->trades) return;
-    int count = host->plan->slot_bytes.count;
-    line(&host->printer, "int blocks[%d];", count);
-    line(&host->printer, "for (int slot = 0; slot < %d; slot++) blocks[slot] = slot;", count);
-}
-
 const char *print_block_number(Host *host, const Storage *storage) {
     return formatted(host, host->trades ? "blocks[%d]" : "%d", (int)storage->index);
 }
