@@ -26,6 +26,10 @@ def pytest_addoption(parser):
     targets.add_options(parser)
 
 
+def pytest_ignore_collect(collection_path, config):
+    return targets.is_irrelevant(config, collection_path) or None
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(config, items):
     targets.select(config, items)

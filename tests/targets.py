@@ -6,6 +6,7 @@ a test's CUDA cases is quick, and the rest are `full`.
 
 import ctypes
 import os
+import re
 import zlib
 
 import pytest
@@ -16,6 +17,13 @@ QUICK_ONE_IN = 24
 def add_options(parser):
     parser.addoption("--gpu", action="store_true", help="run only the CUDA tests, on a GPU")
     parser.addoption("--gpu-one-in", type=int, default=1, metavar="N", help="a sample of those with a target")
+
+
+def is_irrelevant(config, path):
+    """A machine with a GPU need not have the packages that the other tests import."""
+    if not config.getoption("gpu") or not path.match("test_*.py"):
+        return False
+    return not re.search(r"def test_\w+\([^)]*\b(target|cuda|gpu)\b", path.read_text())
 
 
 def is_sampled(item, one_in):
