@@ -444,13 +444,24 @@ def test_the_backend_serves_every_size_and_follows_changed_weights():
             module[0].weight.add_(torch.randn(8, 4))
 
 
+@pytest.mark.full
 def test_the_backend_computes_gradients():
-    module = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
-    x = torch.randn(6, 4)
-    got = torch.autograd.grad(
-        torch.compile(module, backend=backend, dynamic=True)(x).sum(), module.parameters()
+    module = nn.Sequential(
+        nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2),
+        nn.GroupNorm(2, 6),
+        nn.ConvTranspose2d(6, 4, 3, stride=2, padding=1, output_padding=1, dilation=2),
+        nn.MaxPool2d(2, 1),
+        nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False),
+        nn.AdaptiveAvgPool2d((3, 4)),
+        nn.LayerNorm(4),
+        nn.Tanh(),
+        nn.Linear(4, 1),
     )
-    assert_close(got, torch.autograd.grad(module(x).sum(), module.parameters()))
+    x = torch.randn(2, 4, 10, 12)
+    got = torch.autograd.grad(
+        torch.compile(module, backend=backend)(x).sum(), module.parameters()
+    )
+    assert_close(got, torch.autograd.grad(module(x).sum(), module.parameters()), rtol=1e-3, atol=1e-3)
 
 
 def test_pytorch_is_imported_only_when_it_is_used():

@@ -212,6 +212,9 @@ Value *window_pad(Graph *g, const Window *window, Value *x, const Scalar *fill);
 // The position in padded space of element `tap` of the window `at`.
 Shape window_position(Graph *g, const Window *window, Shape at, Shape tap);
 
+// How many elements each window averages; it broadcasts against the pool's result.
+Value *window_sizes(Graph *g, const Window *window, const Value *x, Type type, bool count_padding);
+
 Value *op_pool(Graph *g, Function combine, Value *x, const Window *window);
 Value *op_average_pool(Graph *g, Value *x, const Window *window, bool count_padding);
 // Where the first maximum of each window lies, as a row-major offset into its channel.

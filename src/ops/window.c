@@ -98,8 +98,7 @@ Value *op_pool(Graph *g, Function combine, Value *x, const Window *window) {
     return op_cast(g, x->type, graph_compute(g, shape, total));
 }
 
-// How many elements each window averages.
-static Value *window_sizes(Graph *g, const Window *window, const Value *x, Type type, bool count_padding) {
+Value *window_sizes(Graph *g, const Window *window, const Value *x, Type type, bool count_padding) {
     Shape none = shape_filled(g, window->kernel.rank, 0);
     bool padded = !shape_same(&window->before, &none) || !shape_same(&window->after, &none);
     if (!window->ceil && (count_padding || !padded))

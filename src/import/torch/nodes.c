@@ -126,7 +126,7 @@ void lower_call(Call *c) {
 static Value *as_declared(Call *c, int position) {
     Value *value = c->outputs[position];
     Json meta = c->node->results.items[position]->meta;
-    if (!value) return NULL;
+    if (!value || (!meta && value->shape.rank)) return NULL; // the file has None for it
     if (meta) {
         JsonList sizes = items(c->job, member(c->job, meta, "sizes"));
         bool agrees = sizes.count == value->shape.rank;
@@ -139,7 +139,6 @@ static Value *as_declared(Call *c, int position) {
                 "these arguments are not supported: they give the shape %s, and PyTorch has another",
                 shape_string(c->g, &value->shape));
     }
-    require(c, meta || !value->shape.rank, "its result must be a tensor");
     return op_cast(c->g, declared_type(c, position), value);
 }
 

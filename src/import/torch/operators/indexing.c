@@ -128,6 +128,13 @@ static Value *scatter_slices(Graph *g, Call *c) {
 
 static Value *nonzero(Graph *g, Call *c) { return op_move_axis(g, op_nonzero(g, tensor(c, "self")), 0, 1); }
 
+static Value *nonzero_static(Graph *g, Call *c) {
+    Value *found = nonzero(g, c);
+    const Expr *added = expr_sub(g->arith, one_size(c, "size"), found->shape.at[0]);
+    return op_pad(g, found, shape_filled(g, 2, 0), SHAPE(added, expr_int(g->arith, 0)),
+                  scalar_index(g, one_size(c, "fill_value")));
+}
+
 static Value *nonzero_apart(Graph *g, Call *c) {
     Value *positions = op_nonzero(g, tensor(c, "self"));
     Values columns = {0};
@@ -264,6 +271,7 @@ const Operator ATEN_INDEXING[] = {
     {"masked_scatter",                  "self mask source",                   masked_scatter},
     {"masked_select",                   "self mask",                          masked_select},
     {"nonzero argwhere",                "self",                               nonzero},
+    {"nonzero_static",                  "self size fill_value=-1",            nonzero_static},
     {"nonzero_numpy where.default",     "self",                               nonzero_apart,  ALONG},
     {"bincount",                        "self weights? minlength=0",          bin_count},
     {"one_hot",                         "self num_classes=-1",                one_hot},

@@ -21,9 +21,12 @@ static Value *linear(Graph *g, Call *c) {
     return optional(c, "bias") ? op_add(g, y, wide(c, "bias")) : y;
 }
 
-// With a beta of 0 the addend is ignored, NaN and all.
+// The row's function, if any, combines the products of a batch. With a beta of 0 the addend is ignored, NaN
+// and all.
 static Value *add_product(Graph *g, Call *c) {
     Value *y = op_matmul(g, wide(c, "left"), wide(c, "right")), *addend = wide(c, "self");
+    require_rank(g, "the product", y, 1, 3);
+    if (c->op->function) y = op_squeeze(g, op_reduce(g, c->op->function, y, one_axis(0)), one_axis(0));
     ensure_broadcasts(g, "the addend", addend, y->shape);
     y = op_mul(g, y, op_cast(g, y->type, tensor(c, "alpha")));
     if (constant_real(c, "beta") == 0) return y;
@@ -201,6 +204,7 @@ static Value *pair_distances(Graph *g, Call *c) {
 // clang-format off
 const Operator ATEN_LAYERS[] = {
     {"addmm addmv baddbmm",          "self left right beta=1 alpha=1",                add_product},
+    {"addbmm",                       "self left right beta=1 alpha=1",                add_product, FN_ADD},
     {"einsum",                       "equation tensors path?",                        einsum},
     {"linear",                       "self weight bias?",                             linear},
     {"matmul mm bmm mv dot vdot",    "self other",                                    matmul},

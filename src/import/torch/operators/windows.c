@@ -106,23 +106,102 @@ static Value *image_to_columns(Graph *g, Call *c) {
     return op_squeeze(g, as_columns(g, x, &window, scalar_of(g, x->type, 0)), !is_batched(c, 2));
 }
 
-// Adds each element where image_to_columns would have taken it from. Padding goes to a place past the end.
+// Adds each element where as_columns would have taken it from. Padding goes to a place past the end.
+static Value *from_columns(Graph *g, Value *columns, Shape shape, const Window *window) {
+    const Expr *count = shape_count(g, &shape);
+    Value *offsets = as_columns(g, op_offsets(g, shape), window, scalar_index(g, count));
+    ensure_shape(g, "the columns", columns, offsets->shape);
+    Value *sums =
+        op_scatter_elements(g, op_zeros(g, columns->type, SHAPE(expr_offset(g->arith, count, 1))),
+                            op_flatten(g, offsets, 0, 3), op_flatten(g, columns, 0, 3), 0, MERGE_ADD);
+    return op_reshape(g, op_narrow(g, sums, 0, expr_int(g->arith, 0), count), shape);
+}
+
 static Value *columns_to_image(Graph *g, Call *c) {
     Value *x = batched_input(c, 1);
     Shape kernel = for_each_axis(c, "kernel_size", 2);
     const Expr *channels = divide_evenly(g, "the number of rows", x->shape.at[1], shape_count(g, &kernel));
     Shape shape = shape_join(g, SHAPE(x->shape.at[0], channels), for_each_axis(c, "output_size", 2));
-    ensure_sizes(g, &shape);
-    const Expr *count = shape_count(g, &shape);
-    Value *offsets = op_offsets(g, shape);
-    Window window = pool_window(g, c, offsets);
-    offsets = as_columns(g, offsets, &window, scalar_index(g, count));
-    ensure_shape(g, "the columns", x, offsets->shape);
-    Value *sums = op_scatter_elements(g, op_zeros(g, x->type, SHAPE(expr_offset(g->arith, count, 1))),
-                                      op_flatten(g, offsets, 0, 3), op_flatten(g, x, 0, 3), 0, MERGE_ADD);
-    return op_squeeze(g, op_reshape(g, op_narrow(g, sums, 0, expr_int(g->arith, 0), count), shape),
-                      !is_batched(c, 1));
+    Window window = pool_window(g, c, op_zeros(g, x->type, shape));
+    return op_squeeze(g, from_columns(g, x, shape, &window), !is_batched(c, 1));
 }
+
+// Gradients.
+
+// [batch, channel, window], from a tensor with one element for each window.
+static Value *per_window(Graph *g, Call *c, const char *name, const Value *x) {
+    Value *given = op_widen(g, op_unsqueeze(g, tensor(c, name), !is_batched(c, x->shape.rank - 2)));
+    require_rank(g, "the gradient", given, x->shape.rank, x->shape.rank);
+    return op_flatten(g, given, 2, given->shape.rank);
+}
+
+static Value *max_pool_gradient(Graph *g, Call *c) {
+    Value *x = op_widen(g, batched_input(c, space_rank(c)));
+    Value *zeros = op_flatten(g, op_zeros(g, x->type, x->shape), 2, x->shape.rank);
+    Value *sums = op_scatter_elements(g, zeros, per_window(g, c, "indices", x),
+                                      per_window(g, c, "grad_output", x), 2, MERGE_ADD);
+    return op_reshape(g, sums, tensor(c, "self")->shape);
+}
+
+static Value *average_pool_gradient(Graph *g, Call *c) {
+    Value *x = op_widen(g, batched_input(c, space_rank(c))), *divisor = optional(c, "divisor_override");
+    Window window = pool_window(g, c, x);
+    Value *sizes = divisor ? op_cast(g, x->type, divisor)
+                           : window_sizes(g, &window, x, x->type, flag(c, "count_include_pad"));
+    if (sizes->shape.rank) sizes = op_flatten(g, sizes, 2, sizes->shape.rank);
+    Value *shares = op_div(g, per_window(g, c, "grad_output", x), sizes);
+    Value *columns = op_repeat(g, shares, 1, shape_count(g, &window.kernel));
+    return op_reshape(g, from_columns(g, columns, x->shape, &window), tensor(c, "self")->shape);
+}
+
+// Pooling the rows of an identity matrix gives the matrix that pools one axis.
+static Value *adaptive_average_pool_gradient(Graph *g, Call *c) {
+    Value *x = tensor(c, "self"), *y = op_widen(g, tensor(c, "grad_output"));
+    int rank = x->shape.rank;
+    require_rank(g, "the input", x, space_rank(c), MAX_RANK);
+    require_rank(g, "the gradient", y, rank, rank);
+    for (int axis = rank - space_rank(c); axis < rank; axis++) {
+        Value *identity =
+            op_eye(g, y->type, SHAPE(x->shape.at[axis], x->shape.at[axis]), expr_int(g->arith, 0));
+        Value *pooling =
+            op_move_axis(g, op_adaptive_average_pool(g, identity, SHAPE(y->shape.at[axis])), 1, 0);
+        y = op_move_axis(g, op_matmul(g, op_move_axis(g, y, axis, rank - 1), pooling), rank - 1, axis);
+    }
+    return y;
+}
+
+// [batch, group, row of the group, window].
+static Value *in_groups(Graph *g, Value *columns, const Expr *groups) {
+    const Expr *rows = divide_evenly(g, "the number of channels", columns->shape.at[1], groups);
+    return op_reshape(g, columns, shape_splice(g, &columns->shape, 1, SHAPE(groups, rows)));
+}
+
+// A convolution and its transpose join the same two tensors, one with an element for each window of the
+// other.
+static Value *convolution_gradients(Graph *g, Call *c) {
+    Arith *a = g->arith;
+    Value *x = op_widen(g, tensor(c, "input")), *dy = op_widen(g, tensor(c, "grad_output"));
+    Value *weights = op_widen(g, tensor(c, "weight"));
+    const Expr *groups = one_size(c, "groups");
+    int rank = weights->shape.rank;
+    require_rank(g, "the weights", weights, 3, MAX_RANK);
+    require_rank(g, "the gradient", dy, rank, rank);
+    Window window = window_of(g, c, x, shape_part(&weights->shape, 2, rank)), reverse = window;
+    bool transposed = flag(c, "transposed");
+    Value *image = transposed ? dy : x, *windows = transposed ? x : dy;
+    for (int k = 0; k < rank - 2; k++) {
+        const Expr *reached = expr_sub(a, conv_transpose_size(g, &window, windows, k), window.before.at[k]);
+        reverse.after.at[k] = expr_sub(a, reached, image->shape.at[2 + k]);
+    }
+    Value *columns = in_groups(g, as_columns(g, image, &reverse, scalar_of(g, x->type, 0)), groups);
+    Values factors = {(Value *[]){in_groups(g, op_flatten(g, windows, 2, rank), groups), columns}, 2};
+    AxisSet all_but_channels = axis_range(0, rank) & ~one_axis(1);
+    set_result(c, 1, op_reshape(g, op_einsum(g, "ngow,ngiw->goi", factors), weights->shape));
+    set_result(c, 2, op_squeeze(g, op_reduce(g, FN_ADD, dy, all_but_channels), all_but_channels));
+    return (transposed ? op_conv : op_conv_transpose)(g, dy, weights, groups, &reverse);
+}
+
+// Resampling.
 
 // The ratio of new to old size that the model gives for an axis of space, as an f64; NULL if it gives none.
 static Value *given_scale(Call *c, int axis, int rank) {
@@ -200,6 +279,14 @@ const Operator ATEN_WINDOWS[] = {
     {"adaptive_max_pool1d",                                "self output_size rank=1", adaptive_max_pool},
     {"adaptive_max_pool2d",                                "self output_size rank=2", adaptive_max_pool},
     {"adaptive_max_pool3d",                                "self output_size rank=3", adaptive_max_pool},
+    {"max_pool2d_with_indices_backward", POOL "grad_output indices rank=2",    max_pool_gradient},
+    {"max_pool3d_with_indices_backward", POOL "grad_output indices rank=3",    max_pool_gradient},
+    {"avg_pool2d_backward",              AVERAGE "grad_output rank=2",         average_pool_gradient},
+    {"avg_pool3d_backward",              AVERAGE "grad_output rank=3",         average_pool_gradient},
+    {"_adaptive_avg_pool2d_backward",    "self grad_output rank=2",            adaptive_average_pool_gradient},
+    {"_adaptive_avg_pool3d_backward",    "self grad_output rank=3",            adaptive_average_pool_gradient},
+    {"convolution_backward", "grad_output input weight bias_sizes? stride padding dilation transposed "
+                             "output_padding groups output_mask",              convolution_gradients},
     {"im2col",                                             POOL "rank=2",             image_to_columns},
     {"col2im",                                             POOL "output_size rank=2", columns_to_image},
     {"grid_sampler grid_sampler_2d grid_sampler_3d", "self grid interpolation_mode padding_mode align_corners",
