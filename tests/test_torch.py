@@ -4,10 +4,13 @@ import copy
 import io
 import json
 import math
+import pkgutil
 import re
 import subprocess
 import sys
+import tomllib
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +23,7 @@ from torch.testing import assert_close
 import pliant
 from pliant.backend import backend
 
+ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
@@ -458,10 +462,22 @@ def test_the_backend_computes_gradients():
         nn.Linear(4, 1),
     )
     x = torch.randn(2, 4, 10, 12)
-    got = torch.autograd.grad(
-        torch.compile(module, backend=backend)(x).sum(), module.parameters()
-    )
+    got = torch.autograd.grad(torch.compile(module, backend=backend)(x).sum(), module.parameters())
     assert_close(got, torch.autograd.grad(module(x).sum(), module.parameters()), rtol=1e-3, atol=1e-3)
+
+
+def test_the_entry_point_names_the_backend():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert pkgutil.resolve_name(project["entry-points"]["torch_dynamo_backends"]["pliant"]) is backend
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)[1], names)
+    x = torch.randn(3, 4)
+    assert names["y"].shape == (0, 8)
+    assert_close(names["flat"](x), names["module"](x))
 
 
 def test_pytorch_is_imported_only_when_it_is_used():

@@ -23,9 +23,9 @@ import pliant
 
 TYPES = (torch.float32, torch.int64, torch.bool)
 LEFT_OUT = {
-    "factorisations": r"linalg\.(cholesky|cond|det|eig|householder|inv|ldl|lstsq|lu|matrix_rank|matrix_sqrth|pinv"
-    r"|polar|qr|slogdet|solve|svd|tensorinv|tensorsolve).*|cholesky.*|geqrf|logdet|lu.*|ormqr|pca_lowrank|pinverse"
-    r"|svd.*|triangular_solve|norm\.nuc",
+    "factorisations": r"linalg\.(cholesky|cond|det|eig|householder|inv|ldl|lstsq|lu|matrix_rank|matrix_sqrth"
+    r"|pinv|polar|qr|slogdet|solve|svd|tensorinv|tensorsolve).*|cholesky.*|geqrf|logdet|lu.*|ormqr"
+    r"|pca_lowrank|pinverse|svd.*|triangular_solve|norm\.nuc",
     "sparse": r"sparse\..*|to_sparse",
     "complex": r"fft\.i?[hr]?fft[2n]?|i?stft|c(omplex|double|float|half)|polar|imag|view_as_(real|complex)",
     "random": r"bernoulli|cauchy|exponential|geometric|log_normal|multinomial|normal.*|rand.*|uniform"

@@ -55,7 +55,7 @@ def compile(
     padding: str | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str:
-    """Compiles a model: a path, an onnx.ModelProto, a torch.export.ExportedProgram, or the bytes of a model file.
+    """Compiles a model: a path, an onnx.ModelProto, an ExportedProgram, or the bytes of a model file.
 
     The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
     text of that stage: "graph", "loops" or "source".
@@ -79,7 +79,7 @@ def compile(
     )
     if emit is not None:
         return result.text()
-    if is_exported_program(source) and not output:
+    if is_exported_program(source) and not output and not state:
         from pliant.exported import ExportedModel
 
         return ExportedModel(result, source, **options)
@@ -112,8 +112,9 @@ def source_bytes(source: Source) -> bytes:
         from pliant.exported import archive_of
 
         return archive_of(source)
+    kind = type(source).__name__
     raise UsageError(
-        f"expected a path, an onnx.ModelProto, an ExportedProgram or bytes to compile, got {type(source).__name__}"
+        f"expected a path, an onnx.ModelProto, an ExportedProgram or bytes to compile, got {kind}"
     )
 
 
