@@ -24,8 +24,8 @@ static DLDataType dtype_of(Type type) {
 }
 
 static Array read_array(Job *job, const char *path, Type type) {
-    const DLTensor *tensor = npy_read(path);
     DLDataType expected = dtype_of(type);
+    const DLTensor *tensor = npy_read(path, expected);
     require(job, memcmp(&tensor->dtype, &expected, sizeof expected) == 0 && tensor->ndim <= MAX_RANK,
             "%s must hold %s", path, TYPES[type].name);
     Array array = {type, tensor->ndim, .data = tensor->data};
