@@ -186,19 +186,22 @@ CUresult launch_run(const KernelLaunch *launch) {
 CUresult launch_prepare(KernelLaunch *launch, const CUDA_KERNEL_NODE_PARAMS *described) {
     const KernelEntry *kernel = (const KernelEntry *)described->function;
     const unsigned *grid = described->grid, *block = described->block;
-    if (grid[1] * grid[2] * block[1] * block[2] != 1 || described->shared_bytes || described->parameters)
+    if (grid[1] * grid[2] * block[1] * block[2] != 1 || described->shared_bytes || described->extra)
         return refuse(INVALID_VALUE, "the stand-in does not know this kind of launch");
     if (!grid[0] || grid[0] > MOST_BLOCKS || !block[0] || block[0] > MOST_THREADS ||
         block[0] > (unsigned)kernel->most_threads)
         return refuse(INVALID_VALUE, "%s cannot have %u blocks of %u threads", kernel->name, grid[0],
                       block[0]);
-    size_t bytes = described->extra ? *described->extra->size : 0;
+    // Pliant gives the address of each word, and then null, which lets their number be checked.
+    size_t bytes = 0;
+    while (described->parameters[bytes / sizeof(Word)]) bytes += sizeof(Word);
     if (bytes != kernel->parameter_bytes || bytes > MOST_PARAMETER_BYTES)
         return refuse(INVALID_VALUE, "%s takes %lu bytes of parameters, not %zu", kernel->name,
                       kernel->parameter_bytes, bytes);
     launch->kernel = kernel;
     launch->blocks = grid[0];
     launch->threads = block[0];
-    if (bytes) memcpy(launch->parameters, described->extra->buffer, bytes);
+    for (size_t at = 0; at < bytes; at += sizeof(Word))
+        memcpy(launch->parameters + at, described->parameters[at / sizeof(Word)], sizeof(Word));
     return CUDA_SUCCESS;
 }

@@ -142,7 +142,7 @@ CUresult cuLaunchHostFunc(CUstream stream, void (*function)(void *), void *argum
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
-                          const CUextra *extra) {
+                          void **extra) {
     ENTER_DRIVER;
     CUDA_KERNEL_NODE_PARAMS described = {function, .shared_bytes = config->shared_bytes, parameters, extra};
     memcpy(described.grid, config->grid, sizeof described.grid);

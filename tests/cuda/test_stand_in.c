@@ -56,10 +56,8 @@ static int set_up(void **state) {
 static const char *launch(const char *name, unsigned threads, void *memory) {
     CUfunction kernel;
     assert_int_equal(driver.cuModuleGetFunction(&kernel, module, name), CUDA_SUCCESS);
-    CUextra extra = {CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, &memory, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT,
-                     &(size_t){sizeof memory}};
-    CUresult result =
-        driver.cuLaunchKernelEx(&(CUlaunchConfig){{1, 1, 1}, {threads, 1, 1}}, kernel, NULL, &extra);
+    CUresult result = driver.cuLaunchKernelEx(&(CUlaunchConfig){{1, 1, 1}, {threads, 1, 1}}, kernel,
+                                              (void *[]){&memory, NULL}, NULL);
     if (!result) result = driver.cuMemcpyAsync(y, on_device, sizeof y, NULL);
     if (!result) result = driver.cuStreamSynchronize(NULL);
     const char *text;

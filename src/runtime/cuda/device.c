@@ -78,6 +78,7 @@ void device_trim(Device *device) {
 
 void device_close(Device *device) {
     device->driver->cuEventDestroy(device->marker);
+    free(device->parameters);
     free(device);
 }
 

@@ -8,7 +8,7 @@ typedef struct {
     CUfunction kernel;
     int step; // -1 for the runtime's own copies
     unsigned blocks, threads;
-    size_t first_word, bytes;
+    size_t first_word, word_count;
 } Launch;
 
 // Launches that go to the driver together, and their parameters.
@@ -33,6 +33,8 @@ struct Device {
     CUstream stream;
 
     Batch queue;
+    void **parameters; // room for the addresses of any queued launch's words
+    size_t parameter_capacity;
     int batches_sent;    // in this run
     bool unsettled;      // this run is growing memory, so its addresses are not worth a graph
     LaunchGraph *graphs; // the latest used first
@@ -77,8 +79,8 @@ bool queue_add(Device *device, CUfunction kernel, int step, const void *words, s
                int64_t blocks, int threads);
 // Sends what is queued to the stream.
 bool queue_flush(Device *device);
-// The launch's parameters, which point into the batch and `extra`.
-CUDA_KERNEL_NODE_PARAMS batch_describe(const Batch *batch, const Launch *launch, CUextra *extra);
+// A queued launch as the driver takes it. It is valid until the next one is described.
+CUDA_KERNEL_NODE_PARAMS queue_describe(Device *device, size_t at);
 bool batch_copy(Batch *to, const Batch *from, pliant_error *error);
 void batch_free(Batch *batch);
 

@@ -32,16 +32,6 @@ enum {
     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
 };
 
-// A kernel's parameters as one buffer. CUDA reads this as a list of keys and values, which ends with 0.
-typedef struct {
-    uintptr_t buffer_key;
-    const void *buffer;
-    uintptr_t size_key;
-    const size_t *size;
-    uintptr_t end;
-} CUextra;
-enum { CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT = 1, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT = 2 };
-
 typedef struct {
     int id, padding;
     int64_t value[8];
@@ -57,8 +47,7 @@ typedef struct {
 typedef struct {
     CUfunction function;
     unsigned grid[3], block[3], shared_bytes;
-    void **parameters;
-    const CUextra *extra;
+    void **parameters, **extra;
     void *kernel;
     CUcontext context;
 } CUDA_KERNEL_NODE_PARAMS;
@@ -105,7 +94,7 @@ typedef struct {
     X(cuEventSynchronize, , CUevent event)                                                                   \
     X(cuEventElapsedTime, , float *milliseconds, CUevent start, CUevent end)                                 \
     X(cuLaunchKernelEx, , const CUlaunchConfig *config, CUfunction function, void **parameters,              \
-      const CUextra *extra)                                                                                  \
+      void **extra)                                                                                          \
     X(cuLaunchHostFunc, , CUstream stream, void (*function)(void *), void *argument)                         \
     X(cuGraphCreate, , CUgraph *graph, unsigned flags)                                                       \
     X(cuGraphDestroy, , CUgraph graph)                                                                       \

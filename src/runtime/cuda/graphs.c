@@ -43,8 +43,7 @@ static bool instantiate(Device *device, LaunchGraph *graph) {
                                  .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     if (!DRIVER_CALL(device, cuGraphCreate, &graph->graph, 0)) return false;
     for (size_t i = 0; i < queue->count; i++) {
-        CUextra extra;
-        CUDA_KERNEL_NODE_PARAMS parameters = batch_describe(queue, &queue->launches[i], &extra);
+        CUDA_KERNEL_NODE_PARAMS parameters = queue_describe(device, i);
         CUgraphNode *node = &graph->nodes[i];
         if (!DRIVER_CALL(device, cuGraphAddKernelNode, node, graph->graph, NULL, 0, &parameters))
             return false;
@@ -57,8 +56,9 @@ static bool instantiate(Device *device, LaunchGraph *graph) {
 static bool is_same_launch(const Batch *x, const Batch *y, size_t at) {
     const Launch *first = &x->launches[at], *second = &y->launches[at];
     return first->kernel == second->kernel && first->blocks == second->blocks &&
-           first->threads == second->threads && first->bytes == second->bytes &&
-           memcmp(x->words + first->first_word, y->words + second->first_word, first->bytes) == 0;
+           first->threads == second->threads && first->word_count == second->word_count &&
+           memcmp(x->words + first->first_word, y->words + second->first_word,
+                  first->word_count * sizeof *x->words) == 0;
 }
 
 // Launches of the graph that are still in flight keep the parameters that they had.
@@ -66,8 +66,7 @@ static bool update(Device *device, LaunchGraph *graph) {
     const Batch *queue = &device->queue;
     for (size_t i = 0; i < queue->count; i++) {
         if (is_same_launch(queue, &graph->batch, i)) continue;
-        CUextra extra;
-        CUDA_KERNEL_NODE_PARAMS parameters = batch_describe(queue, &queue->launches[i], &extra);
+        CUDA_KERNEL_NODE_PARAMS parameters = queue_describe(device, i);
         if (!DRIVER_CALL(device, cuGraphExecKernelNodeSetParams, graph->executable, graph->nodes[i],
                          &parameters))
             return false;

@@ -34,28 +34,26 @@ void batch_free(Batch *batch) {
     *batch = (Batch){0};
 }
 
-CUDA_KERNEL_NODE_PARAMS batch_describe(const Batch *batch, const Launch *launch, CUextra *extra) {
-    *extra = (CUextra){CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, batch->words + launch->first_word,
-                       CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, &launch->bytes};
-    return (CUDA_KERNEL_NODE_PARAMS){launch->kernel,
-                                     {launch->blocks, 1, 1},
-                                     {launch->threads, 1, 1},
-                                     .extra = launch->bytes ? extra : NULL};
+CUDA_KERNEL_NODE_PARAMS queue_describe(Device *device, size_t at) {
+    const Launch *launch = &device->queue.launches[at];
+    for (size_t i = 0; i < launch->word_count; i++)
+        device->parameters[i] = &device->queue.words[launch->first_word + i];
+    device->parameters[launch->word_count] = NULL;
+    return (CUDA_KERNEL_NODE_PARAMS){
+        launch->kernel, {launch->blocks, 1, 1}, {launch->threads, 1, 1}, .parameters = device->parameters};
 }
 
-static bool launch_directly(Device *device, const Launch *launch, bool overlapping) {
-    CUextra extra;
-    const CUextra *parameters = batch_describe(&device->queue, launch, &extra).extra;
+static bool launch_directly(Device *device, size_t at, bool overlapping) {
+    CUDA_KERNEL_NODE_PARAMS launch = queue_describe(device, at);
     CUlaunchAttribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = {1}};
     CUlaunchConfig config = {
-        {launch->blocks, 1, 1}, {launch->threads, 1, 1}, 0, device->stream, &overlap, overlapping};
-    return DRIVER_CALL(device, cuLaunchKernelEx, &config, launch->kernel, NULL, parameters);
+        {launch.grid[0], 1, 1}, {launch.block[0], 1, 1}, 0, device->stream, &overlap, overlapping};
+    return DRIVER_CALL(device, cuLaunchKernelEx, &config, launch.function, launch.parameters, NULL);
 }
 
 static bool launch_each(Device *device) {
     for (size_t i = 0; i < device->queue.count; i++)
-        if (!launch_directly(device, &device->queue.launches[i], device->gpu->overlaps_launches))
-            return false;
+        if (!launch_directly(device, i, device->gpu->overlaps_launches)) return false;
     return true;
 }
 
@@ -72,7 +70,7 @@ static bool launch_between(Device *device, CUevent *events) {
     if (!DRIVER_CALL(device, cuLaunchHostFunc, device->stream, hold_stream, (void *)queue->count))
         return false;
     for (size_t i = 0; i <= queue->count; i++) {
-        if (i && !launch_directly(device, &queue->launches[i - 1], false)) return false;
+        if (i && !launch_directly(device, i - 1, false)) return false;
         if (!DRIVER_CALL(device, cuEventRecord, events[i], device->stream)) return false;
     }
     return DRIVER_CALL(device, cuStreamSynchronize, device->stream);
@@ -113,10 +111,11 @@ bool queue_add(Device *device, CUfunction kernel, int step, const void *words, s
     if (blocks > device->gpu->most_blocks) blocks = device->gpu->most_blocks;
     Batch *queue = &device->queue;
     if (!batch_reserve(queue, queue->count + 1, queue->word_count + word_count, device->error)) return false;
-    size_t bytes = word_count * sizeof *queue->words;
+    if (!list_reserve(&device->parameters, &device->parameter_capacity, word_count + 1, sizeof(void *)))
+        return error_out_of_memory(device->error);
     queue->launches[queue->count++] =
-        (Launch){kernel, step, (unsigned)blocks, (unsigned)threads, queue->word_count, bytes};
-    if (bytes) memcpy(queue->words + queue->word_count, words, bytes);
+        (Launch){kernel, step, (unsigned)blocks, (unsigned)threads, queue->word_count, word_count};
+    memcpy(queue->words + queue->word_count, words, word_count * sizeof *queue->words);
     queue->word_count += word_count;
     int doublings = device->batches_sent < MOST_DOUBLINGS ? device->batches_sent : MOST_DOUBLINGS;
     return queue->count < (size_t)FIRST_BATCH << doublings || queue_flush(device);
