@@ -33,8 +33,7 @@ bool is_convolution(Graph *g, const Matmul *matmul);
 
 // y[batch, queries, channels] = f(attend(r0: score(dot), value)), with dot = sum(r1: query * key).
 //
-// A ragged one works on packed rows, in which sequence s runs from offsets[s] to offsets[s + 1]. It is
-// written
+// A ragged one works on packed rows, where sequence s runs from offsets[s] to offsets[s + 1]:
 //
 //     attend(r0 < longest: r0 < length ? score : -inf, r0 < length ? value : 0)
 //
@@ -51,8 +50,7 @@ typedef struct {
 } Attention;
 
 bool match_attention(Graph *g, const Value *value, Attention *attention);
-// Sets the form's scalars from its `body`, and returns whether that holds an attention with a plain dot
-// product.
+// Sets the form's scalars from its `body`, and returns whether its dot product is a plain one.
 bool take_attention_apart(Graph *g, Attention *attention);
 // r0 < limit ? x : otherwise
 const Scalar *below_key(Graph *g, const Scalar *limit, const Scalar *x, double otherwise);

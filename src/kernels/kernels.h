@@ -30,6 +30,11 @@ PANEL_KERNEL(f64, f64); // it rounds each product
 PANEL_KERNEL(i32, i32);
 PANEL_KERNEL(i64, i64);
 
+// Starts to bring `count` elements into the cache. They need not exist.
+INLINE void fetch_run(const f32 *first, i64 count) {
+    for (i64 at = 0; at < count; at += WIDEST_LANES) __builtin_prefetch(first + at, 0, 2);
+}
+
 // to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.
 // Writes nothing else.
 void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride);

@@ -82,8 +82,7 @@ const Scalar *enter_sequence(Kernel *k, Value *value, Attention *form) {
     return scalar_substitute(g, result, &form->row, &row);
 }
 
-// One key is always looked at, so that a query that sees none gets the softmax of -inf, and not that of
-// nothing.
+// One key is always looked at, so that a query that sees none gets the softmax of -inf, not of nothing.
 const Expr *let_seen_keys(Kernel *k, const Attention *form, const Expr *first, const Expr *count) {
     Graph *g = k->g;
     if (!form->reach) return form->keys;

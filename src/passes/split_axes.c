@@ -1,6 +1,5 @@
-// An axis that a value takes apart with // and % is really two, and becomes two: [batch*seq] where an
-// exporter flattened rows for a matmul, and heads that share their keys. The latter so become queries of one
-// attention.
+// An axis that a value takes apart with // and % becomes two. Rows that an exporter flattened for a matmul so
+// get their sequences back, and heads that share their keys become queries of one attention.
 #include "ir/forms.h"
 #include "ir/transform.h"
 #include "passes/passes.h"

@@ -1,9 +1,8 @@
 // Works out, as values that run before the layers, which rows are live.
 //
-// A row is a candidate if the masks do not hide it, or if a dense value reads it and gives it weight. That is
-// only a guess. What makes it right is a test: no candidate's query may give weight to a key that is not one,
-// whatever the scores are. Then, layer by layer, candidates depend on candidates alone. A sequence that fails
-// runs dense.
+// A row is a candidate if the masks do not hide it, or if a dense value reads it and gives it weight. That
+// is only a guess, and a test makes it right: whatever the scores are, no candidate may give weight to a key
+// that is not one. Then candidates depend on candidates alone in every layer. Where it fails, all are live.
 #include <math.h>
 
 #include "ir/transform.h"
@@ -155,8 +154,7 @@ static const Scalar *reads_row(Skipping *s, const Value *value, const Use *use) 
     Axes axes = all_axes(g, value), picking = axes_among(g, &axes, row, 2),
          others = axes_without(g, &axes, &picking);
     const Scalar *reads = reduce_over(g, FN_OR, use->matters, &picking, &others);
-    // An axis that is the row's own needs no search. A position is only evaluated where the other axes have
-    // elements.
+    // An axis that is the row's own needs no search.
     Axes own = {0};
     Shape replacements = {0};
     for (int k = 0; k < 2; k++) {
@@ -218,7 +216,9 @@ static const Scalar *hides_row(Skipping *s, const Mask *mask) {
     score = scalar_substitute(g, score, g->reduction_axes, &axes.position.variables);
     Axes rest = axes_join(g, axes.batch, &axes.others);
     const Scalar *best = reduce_over(g, FN_MAX, score, &rest, &axes.position);
-    return reduce_over(g, FN_AND, vanishes_beside(g, score, best), &s->rows, &axes.others);
+    const Expr *has_scores = expr_lt(g->arith, expr_int(g->arith, 0), shape_count(g, &axes.others.extents));
+    return both(g, reduce_over(g, FN_AND, vanishes_beside(g, score, best), &s->rows, &axes.others),
+                scalar_condition(g, has_scores));
 }
 
 // Whether some candidate of the sequence may give weight to a key that is no candidate.

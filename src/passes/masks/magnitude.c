@@ -11,6 +11,7 @@
 #include "ir/transform.h"
 #include "passes/masks/tables.h"
 
+enum { WIDEST_HEAD = 512 };                // whose weights are still weighed as a matrix
 static const double ROUNDING = 1.0625;     // far more than sums in f32 can add
 static const double LEAST_EPSILON = 1e-30; // under a norm's root. It must outweigh squares that underflow
 
@@ -199,6 +200,7 @@ static double matrix_norm(const float *matrix, int64_t rows, int64_t columns, do
 
 // The greatest 2-norm of x as a matrix over `depth` and the row, or NULL if x is not known by now.
 static const Scalar *weight_norm(Graph *g, const Scalar *x, const Axes *depth, const Row *row) {
+    if (expr_bounds(g->arith, row->extent).high > WIDEST_HEAD) return NULL;
     Axes axes = {0};
     for (int k = 0; k < row->axes.variables.rank; k++) {
         const Expr *axis = row->axes.variables.at[k];

@@ -70,8 +70,7 @@ static bool has_huge_penalty(Graph *g, const Scalar *x, Map *seen) {
     return false;
 }
 
-// A causal mask may have a huge penalty beside padding that has a mild one, so each part that reads data
-// counts.
+// A causal part may have a huge penalty while that for padding is mild, so each part counts.
 static bool needs_tight_bound(Graph *g, const Mask *mask) {
     bool huge = false, mild = false;
     each (part, mask->parts) {

@@ -1,7 +1,6 @@
 // Which keys a mask gives no weight. A mask is whatever a score does to its dot product, so none has a
 // pattern: the score is evaluated at run time for the least and the greatest dot product that there can be. A
-// key is hidden from a query if its highest score is so far below another's lowest that its weight rounds to
-// 0.
+// key is hidden from a query if its highest score is so far below another's lowest that its weight is 0.
 #pragma once
 
 #include "ir/forms.h"
@@ -17,8 +16,7 @@ typedef struct {
 } Mask;
 typedef Vec(Mask *) Masks;
 
-// NULL unless the value is a dense attention whose score differs from key to key, and is monotone in the dot
-// product.
+// NULL unless the value is a dense attention whose score treats keys unalike, and is monotone in the dot.
 Mask *mask_of(Graph *g, Value *value);
 bool mask_mentions(const Mask *mask, const Expr *axis);
 const Scalar *score_at(Graph *g, const Mask *mask, const Scalar *dot);

@@ -1,5 +1,4 @@
-// Rewrites the packed values so that one axis of live rows replaces their two row axes, and their users to
-// match.
+// Gives each packed value one axis of live rows in place of its two row axes, and rewrites its users.
 #include <math.h>
 
 #include "ir/transform.h"
@@ -197,7 +196,7 @@ static const Scalar *pack_attention(Packer *k, const RowAxes *axes) {
     const Scalar *length = scalar_binary(g, FN_SUB, end, first);
     k->key_row = within_rows(p, scalar_binary(g, FN_ADD, first, scalar_index(g, g->reduction_axes[0])));
 
-    // A part that is only an index, such as r0 itself, must stay what it is elsewhere.
+    // These come first, so that they do not take what they share with the mask from its tables.
     const Scalar *dot = pack(k, in_row_variables(p->s, form->dot, axes)),
                  *value = pack(k, in_row_variables(p->s, form->value, axes));
     each (part, k->mask->parts) {

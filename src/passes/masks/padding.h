@@ -20,8 +20,7 @@ typedef struct {
     Masks masks;   // of the attentions that become ragged
     Masks readers; // of the other attentions that read packed rows
     Map mask_of;   // from any of those attentions
-    Map dependent; // the set of values that depend on a ragged attention, and so cannot say which rows are
-                   // live
+    Map dependent; // the set of values that come after a ragged attention, too late to say what is live
     Map packed;    // from each value that gets packed to its RowAxes
 
     // What live.c finds.

@@ -74,8 +74,7 @@ static bool stays_in_row(const Skipping *s, const Scalar *element, const RowAxes
            (axes->batch == NO_AXIS || element->args[axes->batch]->index == own.at[0]);
 }
 
-// A packed row's place in its sequence is data, so it cannot be in a guard. The mask's own guards end up in a
-// table.
+// A packed row's place in its sequence is data, so it cannot be in a guard.
 static bool guards_rows(Graph *g, const Scalar *x, const RowAxes *axes, bool attends) {
     Shape row = own_row(g, axes);
     if (attends) shape_append(g, &row, g->reduction_axes[0]);
@@ -120,7 +119,7 @@ static bool is_output(const Graph *g, const Value *value) {
     return false;
 }
 
-// Calls for each way to pick the row axes of a value, until one is accepted.
+// A loop over each way to pick the row axes of a value.
 #define each_row_axes(axes, value)                                                                           \
     for (RowAxes axes = {NO_AXIS}; (axes).batch < (value)->shape.rank; (axes).batch++)                       \
         for ((axes).position = 0; (axes).position < (value)->shape.rank; (axes).position++)                  \

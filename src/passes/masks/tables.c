@@ -8,8 +8,7 @@ Value *stored_table(Graph *g, const Scalar *x, const Axes *axes) {
     return graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true});
 }
 
-// An axis that x does not mention goes, or shrinks to one position if it can be empty: x may rely on its not
-// being so.
+// An axis that x does not mention goes. If it can be empty it only shrinks, as x may rely on its not being.
 static Axes shrunk(Graph *g, const Scalar *x, const Axes *axes) {
     Axes kept = {0};
     for (int k = 0; k < axes->variables.rank; k++) {

@@ -1,5 +1,4 @@
-// Keeping scalars in memory. The scalars may be written in any variables, and so are the loads that come
-// back.
+// Keeping scalars in memory. They may be written in any variables, and the loads come back in the same.
 #pragma once
 
 #include "ir/forms.h"

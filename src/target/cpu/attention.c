@@ -1,7 +1,6 @@
 // Attention. A task copies one head's keys and values into panels, and then takes its queries a few at a
 // time: scores, softmax and the weighted sum follow one another while those few rows are in the cache.
-// With as few queries as in decoding, the copy would cost more than the work, so it reads them where they
-// lie.
+// With as few queries as in decoding, the copy would cost more than the work, so it reads them in place.
 #include <math.h>
 
 #include "ir/transform.h"
@@ -10,8 +9,9 @@
 
 enum {
     TASK_QUERIES = 44 * TILE_ROWS, // enough to repay copying the keys and values
-    BLOCK_QUERIES = 2 * TILE_ROWS,
+    BLOCK_QUERIES = 4 * TILE_ROWS,
     FEW_QUERIES = 4,
+    MANY_HEADS = 8,
     VALUES_AT_ONCE = 16, // that are read in place: few enough to stay in L1 for all the queries
 };
 
@@ -42,11 +42,17 @@ static const Expr *score_stride(Arith *a, const Expr *keys) {
     return expr_offset(a, expr_scale(a, panels_of(a, keys), PANEL_WIDTH), WIDEST_LANES);
 }
 
+// The product of the extents that are known by now, which are those of heads.
+static int64_t fixed_count(const Axes *axes) {
+    Shape fixed = {0};
+    for (int axis = 0; axis < axes->extents.rank; axis++)
+        if (expr_is_constant(axes->extents.at[axis])) fixed.at[fixed.rank++] = axes->extents.at[axis];
+    return shape_static_count(&fixed);
+}
+
 // The heads that share their keys make a few queries out of one position.
 static int64_t few_queries(const Axes *queries) {
-    int64_t heads = 1;
-    for (int axis = 0; axis < queries->extents.rank && heads <= BLOCK_QUERIES; axis++)
-        if (expr_is_constant(queries->extents.at[axis])) heads *= queries->extents.at[axis]->constant;
+    int64_t heads = fixed_count(queries);
     return heads > FEW_QUERIES && heads <= 2L * FEW_QUERIES ? heads : FEW_QUERIES;
 }
 
@@ -85,9 +91,9 @@ static void either_way(const Tiles *t, Way *in_place, Way *from_panels, const vo
     for (int at = 0; at < COUNT_OF(ways); at++) {
         const Expr *taken = at ? expr_not(t->a, t->in_place) : t->in_place;
         if (!ways[at] || expr_is(taken, 0)) continue;
-        begin_if(t->k, scalar_condition(t->g, taken));
+        if (!expr_is(taken, 1)) begin_if(t->k, scalar_condition(t->g, taken));
         ways[at](t, context);
-        end(t->k);
+        if (!expr_is(taken, 1)) end(t->k);
     }
 }
 
@@ -163,6 +169,22 @@ static void pack_panels(const Tiles *t, const void *unused) {
     fill_offsets(t);
     pack_keys(t);
     pack_values(t);
+}
+
+// Asks for the run of `count` elements that starts where x reads a tensor, at the next position of `axis`.
+static void fetch_next(const Tiles *t, const Scalar *x, const Expr *axis, const Expr *count) {
+    Graph *g = t->g;
+    Scalars parts = scalar_parts(g, x);
+    Map guarded = guarded_parts(g, &parts);
+    each (part, parts) {
+        const Scalar *start = *part;
+        if (!start->source || start->source->op == OP_CONSTANT || start->type != TYPE_F32 ||
+            map_get(&guarded, start) || !scalar_mentions(start, axis) ||
+            !load_position(g, start, &(Shape){0}))
+            continue;
+        start = scalar_substitute(g, start, &axis, &(Shape){1, {expr_offset(t->a, axis, 1)}});
+        call(t->k, NULL, "fetch_run", (Argument){start, true}, number_argument(t->k, count));
+    }
 }
 
 // Weights.
@@ -270,8 +292,8 @@ static void sums_in_place(const Tiles *t, const void *context) {
     const Expr *size = expr_int(a, VALUES_AT_ONCE), *keys = panel->block.keys;
     const Expr *first = expr_mul(
         a, begin_loop(k, kernel_variable(k, "stretch"), t->zero, expr_ceil_div(a, keys, size)), size);
-    const Expr *count = let(k, "count", expr_min(a, expr_sub(a, keys, first), size), expr_int(a, 1),
-                            expr_offset(a, expr_sub(a, keys, first), 1));
+    const Expr *most = expr_min(a, expr_sub(a, keys, first), size);
+    const Expr *count = let(k, "count", most, expr_int(a, 1), expr_offset(a, most, 1));
     const Expr *row = begin_rows(t, panel->block.queries), *key = g->reduction_axes[0];
     const Scalar *term =
         scalar_binary(g, FN_MUL, score_at(t, row, key), at_channel(t, t->form.value, panel->channel));
@@ -312,14 +334,36 @@ static void sum_values(const Tiles *t, const QueryBlock *block) {
     end(k);
 }
 
-// Opens the loop over tasks, and returns one's queries. A ragged sequence may have fewer parts than there are
-// tasks.
+// A head has a short run in each row, which no processor sees coming. So each block of queries fetches the
+// rows of the same numbers for the next head.
+static void fetch_next_head(const Tiles *t, const void *context) {
+    const Range *queries = context;
+    Graph *g = t->g;
+    const Attention *form = &t->form;
+    if (!form->batch.variables.rank) return;
+    const Expr *head = form->batch.variables.at[form->batch.variables.rank - 1];
+    const Expr *row = begin_loop(t->k, kernel_variable(t->k, "query"), queries->first, queries->end);
+    let_axes(t->k, &form->queries, row);
+    Shape start = {2, {row, t->zero}};
+    fetch_next(t, scalar_substitute(g, form->query, g->reduction_axes, &start), head, form->depth);
+    fetch_next(t, at_channel(t, t->result, t->zero), head, t->channels);
+    begin_if(t->k, scalar_condition(g, expr_lt(t->a, row, form->keys)));
+    fetch_next(t, scalar_substitute(g, form->key, g->reduction_axes, &start), head, form->depth);
+    fetch_next(t, scalar_substitute(g, at_channel(t, form->value, t->zero), g->reduction_axes, &start), head,
+               t->channels);
+    end(t->k);
+    end(t->k);
+}
+
+// Opens the loop over tasks, and returns one's queries. A short ragged sequence leaves some tasks empty.
 static Range begin_attention_tasks(Tiles *t, Value *value) {
     Kernel *k = t->k;
     Graph *g = t->g;
     Arith *a = t->a;
     Attention *form = &t->form;
-    Split parts = split_evenly(a, shape_count(g, &form->queries.extents), TASK_QUERIES, BLOCK_QUERIES);
+    // Many heads keep the threads busy by themselves, and each part of one copies the keys again.
+    int64_t most = fixed_count(&form->batch) >= MANY_HEADS ? 2 * TASK_QUERIES : TASK_QUERIES;
+    Split parts = split_evenly(a, shape_count(g, &form->queries.extents), most, BLOCK_QUERIES);
     const Expr *part = kernel_variable(k, "part");
     Axes tasks = form->batch;
     axes_append(g, &tasks, part, parts.count);
@@ -328,7 +372,7 @@ static Range begin_attention_tasks(Tiles *t, Value *value) {
     let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, pairs, per_pair)));
     t->result = enter_sequence(k, value, form);
     if (form->row) {
-        parts = split_evenly(a, shape_count(g, &form->queries.extents), TASK_QUERIES, BLOCK_QUERIES);
+        parts = split_evenly(a, shape_count(g, &form->queries.extents), most, BLOCK_QUERIES);
         begin_if(k, scalar_condition(g, expr_lt(a, part, parts.count)));
     }
     return let_part(k, "own", &parts, part);
@@ -338,7 +382,7 @@ void schedule_attention(Kernel *k, Value *value, const Attention *attention) {
     Arith *a = k->g->arith;
     Tiles t = allocate_tiles(k, attention);
     Range own = begin_attention_tasks(&t, value);
-    t.score_stride = score_stride(a, t.form.keys);
+    t.score_stride = let(k, "stride", score_stride(a, t.form.keys), t.zero, expr_int(a, MAX_SIZE));
     t.in_place = has_few_queries(&t);
     either_way(&t, NULL, pack_panels, NULL);
 
@@ -351,5 +395,6 @@ void schedule_attention(Kernel *k, Value *value, const Attention *attention) {
     QueryBlock block = {queries,
                         let_seen_keys(k, &t.form, queries.first, expr_sub(a, queries.end, queries.first))};
     compute_weights(&t, &block);
+    either_way(&t, NULL, fetch_next_head, &queries);
     sum_values(&t, &block);
 }
