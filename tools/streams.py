@@ -81,7 +81,7 @@ ON_MATRICES = ["matrix-vector", "vector-matrix", "sum-rows", "sum-columns", "arg
 SECTIONS: Mapping[str, Mapping[str, Stream]] = {
     "main": {
         "embed-query": Stream("embedder", 100, uniform(seq=(4, 32))),
-        "embed-batch": Stream("embedder", 3, padded_texts),
+        "embed-batch": Stream("embedder", 8, padded_texts),
         "embed-text": Stream("embedder", 8, uniform(seq=(300, 512))),
     }
     | by_model(
