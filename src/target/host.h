@@ -19,6 +19,8 @@ struct Host {
     Printer printer;
     const char *entry; // the source of the function
     KernelSources kernels;
+    Text launchers; // functions that the entry calls
+    Map launchers_by_text;
     Map kernels_by_text;
     Notes checks, steps;
     bool trades;    // slots trade their blocks of memory

@@ -23,9 +23,16 @@ static const char *print_tasks(Printer *p, const Kernel *k) {
     return text_string(p->out);
 }
 
+static const char *print_size_names(Printer *p) {
+    Text names = text_new(p->job);
+    for (int at = 0; at < p->sizes.count; at++)
+        text_printf(&names, "    const i64 n%d = sizes[%d];\n", at, at);
+    return text_string(&names);
+}
+
 // The tasks are a function of their own, since only parameters can promise not to overlap.
 static const char *print_kernel(Printer *p, const Kernel *k) {
-    Text parameters = text_new(p->job), arguments = text_new(p->job), sizes = text_new(p->job);
+    Text parameters = text_new(p->job), arguments = text_new(p->job);
     const char *body = print_tasks(p, k);
     const Expr *scratch = expr_int(p->g->arith, 0);
     int count = 0;
@@ -42,14 +49,13 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
             text_printf(&arguments, ", buffers[%d]", count++);
         }
     }
-    for (int at = 0; at < p->sizes.count; at++)
-        text_printf(&sizes, "    const i64 n%d = sizes[%d];\n", at, at);
+    const char *sizes = print_size_names(p);
     return formatted(p,
                      "INLINE void @_tasks(const i64 *sizes, i64 begin, i64 end%s) {\n%s%s}\n\n"
                      "void @(void *const *buffers, const i64 *sizes, i64 begin, i64 end, void *scratch) {\n"
                      "%s    @_tasks(sizes, begin, end%s);\n}\n",
-                     text_string(&parameters), text_string(&sizes), body,
-                     expr_is(scratch, 0) ? "" : text_string(&sizes), text_string(&arguments));
+                     text_string(&parameters), sizes, body, expr_is(scratch, 0) ? "" : sizes,
+                     text_string(&arguments));
 }
 
 static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
@@ -77,30 +83,56 @@ static const Expr *bytes_touched(const Kernel *k) {
     return bytes;
 }
 
-static void print_launch(Host *host, const Kernel *k) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    Printer printer = printer_new(g, &CPU_DIALECT), *p = &host->printer;
-    const char *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+// What follows from the sizes for one launch. Equal layers share it, which keeps the entry function short.
+static const char *print_launcher(Printer *p, const Kernel *k, const char *kernel) {
+    Arith *a = p->g->arith;
     const Expr *scratch = expr_int(a, 0);
     each (buffer, k->buffers)
-        if ((*buffer)->count) scratch = expr_add(a, scratch, scratch_bytes(g, *buffer));
-    map_put(p->job, &p->names, expr_as_atom(expr_variable(a, THREADS_VARIABLE)), "call->threads");
-    each (size, printer.sizes)
-        if (*size == following_bytes(g)) *size = expr_int(a, bytes_of_following_weight(host->plan, k));
+        if ((*buffer)->count) scratch = expr_add(a, scratch, scratch_bytes(p->g, *buffer));
     const Expr *grain =
         expr_offset(a, expr_div(a, expr_int(a, WORK_WORTH_A_THREAD), expr_offset(a, k->work, 1)), 1);
-    line(p, "if (services->launch(context, %d, %s, %s,", host->steps.count, name, print_parameters(host, k));
-    line(p, "                     %s, %s, %s, %s)) return 1;", print_sizes(host, printer.sizes),
-         print_expr(p, k->tasks), print_expr(p, expr_simplify(a, grain)), print_expr(p, scratch));
-    line(p, "if (call->timed) services->tally(context, %d, %s, %s);", host->steps.count,
-         k->operations ? print_expr(p, k->operations) : "0", print_expr(p, bytes_touched(k)));
+    p->out = keep(p, Text, text_new(p->job));
+    p->saturates = true;
+    line(p, "const i64 tasks = %s;", print_expr(p, k->tasks));
+    line(p, "const i64 grain = %s;", print_expr(p, expr_simplify(a, grain)));
+    line(p, "const i64 scratch = %s;", print_expr(p, scratch));
+    const char *operations = k->operations ? print_expr(p, k->operations) : "0";
+    line(p, "if (call->timed) call->services->tally(call->context, step, %s, %s);", operations,
+         print_expr(p, bytes_touched(k)));
+    line(p, "return call->services->launch(call->context, step, %s, buffers, sizes, tasks, grain, scratch);",
+         kernel);
+    return formatted(
+        p, "(const pliant_call *call, int step, void *const *buffers, const i64 *sizes) {\n%s%s}\n\n",
+        print_size_names(p), text_string(p->out));
+}
+
+static const char *share_launcher(Host *host, const char *stem, const char *text) {
+    const char *name = map_get_named(&host->launchers_by_text, text);
+    if (name) return name;
+    name = formatted(host, "launch_%s_%zu", stem, host->launchers_by_text.count);
+    map_put_named(host->job, &host->launchers_by_text, text, name);
+    text_printf(&host->launchers, "static int %s%s", name, text);
+    return name;
+}
+
+static void print_launch(Host *host, const Kernel *k) {
+    Graph *g = k->g;
+    Printer printer = printer_new(g, &CPU_DIALECT), *p = &host->printer;
+    const char *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+    const char *launcher = share_launcher(host, k->name, print_launcher(&printer, k, name));
+    map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, THREADS_VARIABLE)), "call->threads");
+    each (size, printer.sizes)
+        if (*size == following_bytes(g)) *size = expr_int(g->arith, bytes_of_following_weight(host->plan, k));
+    line(p, "if (%s(call, %d, %s, %s)) return 1;", launcher, host->steps.count, print_parameters(host, k),
+         print_sizes(host, printer.sizes));
     push(host, &host->steps, (Note){origin_string(g, k->origin), name});
 }
 
 static const char *print_source(Host *host) {
     host->print_launch = print_launch;
-    host->entry = print_entry(host);
+    host->launchers = text_new(host->job);
+    const char *entry = print_entry(host);
+    host->entry = formatted(host, "%s%s", text_string(&host->launchers), entry);
     Text source = text_new(host->job);
     text_printf(&source, "%s\n", PRELUDE);
     each (kernel, host->kernels) text_printf(&source, "%s\n", (*kernel)->text);
