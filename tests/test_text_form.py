@@ -9,7 +9,7 @@ import pytest
 import pliant
 
 MANUAL = (Path(__file__).parent.parent / "docs" / "text-form.md").read_text()
-NORM, CONVOLUTION = re.findall(r"```pliant\n(.*?)```", MANUAL, re.DOTALL)
+NORM, CONVOLUTION, HALVING = re.findall(r"```pliant\n(.*?)```", MANUAL, re.DOTALL)
 
 
 def write(folder, text):
@@ -55,6 +55,12 @@ def test_convolution_over_rows(compile_text):
         (y,) = model.run({"ids": ids, "table": table, "filter": weights})
         assert y.shape == (length, width)
         np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_loop_and_a_branch(compile_text):
+    model = compile_text(HALVING)
+    for x, y, peaks in [([3, -8], [0.375, -1], [4, 2, 1]), ([-9, 1], [0.5], [0.5]), ([], [], [-np.inf])]:
+        assert [result.tolist() for result in model.run({"x": np.array(x, np.float32)})] == [y, peaks]
 
 
 def test_a_bad_index_fails_as_the_manual_says(tmp_path):

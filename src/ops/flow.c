@@ -74,15 +74,16 @@ static void build_side(Job *job, void *argument) {
     side->results = side->build(side->g, side->side, side->context);
 }
 
-// A size that is `yes` under the condition and `no` otherwise, if either is that; else NULL.
+// A size that is `yes` under the condition and `no` otherwise; NULL if that cannot be said outside the
+// branches.
 static const Expr *common_size(Graph *g, const Expr *condition, const Expr *yes, const Expr *no, int first) {
     Arith *a = g->arith;
     if (!is_known_outside(g, yes, first) || !is_known_outside(g, no, first)) return NULL;
     const Expr *same = expr_eq(a, yes, no);
     const Expr *size = implies(g, expr_not(a, condition), same) ? yes
                        : implies(g, condition, same)            ? no
-                                                                : NULL;
-    return size && proves(a, expr_le(a, expr_int(a, 0), size)) ? size : NULL;
+                                                                : expr_select(a, condition, yes, no);
+    return proves(a, expr_le(a, expr_int(a, 0), size)) ? size : NULL;
 }
 
 Values op_if(Graph *g, const Expr *condition, Branch *build, void *context) {
