@@ -54,8 +54,8 @@ enum {
     X(LGAMMA, lgamma, 1, KIND_FLOAT, COSTLY)                                                                 \
     X(HYPOT, hypot, 2, KIND_FLOAT, COSTLY)                                                                   \
     X(COPYSIGN, copysign, 2, KIND_FLOAT, 0)                                                                  \
-    X(SIN, sin, 1, KIND_FLOAT, COSTLY)                                                                       \
-    X(COS, cos, 1, KIND_FLOAT, COSTLY)                                                                       \
+    X(SIN, sin, 1, KIND_FLOAT, COSTLY | VECTORIZES)                                                          \
+    X(COS, cos, 1, KIND_FLOAT, COSTLY | VECTORIZES)                                                          \
     X(TAN, tan, 1, KIND_FLOAT, COSTLY)                                                                       \
     X(ASIN, asin, 1, KIND_FLOAT, COSTLY)                                                                     \
     X(ACOS, acos, 1, KIND_FLOAT, COSTLY)                                                                     \

@@ -1,5 +1,5 @@
-// exp, log, tanh, erf, sigmoid and both GELUs for f32. scalar.h and vector.h each include this file, with
-// Real, RealBits and REAL(name) defined, so a lane of a vector has the very bits of the scalar.
+// exp, log, sin, cos, tanh, erf, sigmoid and both GELUs for f32. scalar.h and vector.h each include this
+// file, with Real, RealBits and REAL(name) defined, so a lane of a vector has the very bits of the scalar.
 //
 // The polynomials are minimax fits, with the constant term first. NaN, infinities, signed zeros and
 // subnormals are handled in full. These errors bound the results with and without FMA, as test_math_vectors.c
@@ -7,6 +7,7 @@
 //
 //     exp  1.5 ulp      tanh  4 ulp        sigmoid  2.5 ulp      gelu       1 ulp + 2.2e-7 * |x|
 //     log  1 ulp        erf   2.5 ulp                            gelu_tanh  1 ulp + 3e-7 * |x|
+//     sin  3 ulp        cos   3 ulp
 
 #define splat REAL(splat)
 #define multiply_add REAL(fma)
@@ -78,6 +79,23 @@ INLINE Real REAL(log)(Real x) {
     Real outside = where_less(x, 0, splat(from_bits_f32(0x7fc00000)), splat(-infinity));
     return REAL(select)(REAL(le)(x, splat(0)), outside, where_less(x, infinity, sum, x));
 }
+
+// sin(x) or cos(x) is sin(rest) or its negative, where x = turns * pi + rest and |rest| <= pi / 2. For the
+// cosine, `turns` is a whole number less a half.
+INLINE Real REAL(wave)(Real x, boolean cosine) {
+    // Taylor's series. All the parts of pi but the last are short, so their products are exact.
+    const f32 terms[] = {
+        1, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800, 1.6059044e-10F};
+    const f32 pi[] = {0x1.921p+1F, 0x1.f6ap-12F, 0x1.11p-25F, 0x1.68c234p-38F}, half = cosine ? 0.5F : 0;
+    Real whole = multiply_add(x, splat(0.31830987F), splat(half)) + ROUNDER;
+    Real turns = whole - ROUNDER - half, rest = x;
+    EACH_BELOW(k, 4, 4) { rest = multiply_add(turns, splat(-pi[k]), rest); }
+    Real near = from_bits(to_bits(rest * horner(rest * rest, terms)) ^ to_bits(whole) << 31);
+    return REAL(unless_far)(near, x, cosine);
+}
+
+INLINE Real REAL(sin)(Real x) { return REAL(wave)(x, 0); }
+INLINE Real REAL(cos)(Real x) { return REAL(wave)(x, 1); }
 
 // growth / (growth + 2), where growth = exp(2|x|) - 1 is found without cancellation.
 INLINE Real REAL(tanh)(Real x) {

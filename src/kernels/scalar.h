@@ -193,8 +193,6 @@ INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x 
     DEFINE_FROM_LIBM(T, log10, log10##f)                                                                     \
     DEFINE_FROM_LIBM(T, erfc, erfc##f)                                                                       \
     DEFINE_FROM_LIBM(T, lgamma, lgamma##f)                                                                   \
-    DEFINE_FROM_LIBM(T, sin, sin##f)                                                                         \
-    DEFINE_FROM_LIBM(T, cos, cos##f)                                                                         \
     DEFINE_FROM_LIBM(T, tan, tan##f)                                                                         \
     DEFINE_FROM_LIBM(T, asin, asin##f)                                                                       \
     DEFINE_FROM_LIBM(T, acos, acos##f)                                                                       \
@@ -210,6 +208,8 @@ DEFINE_FLOAT(f64, u64, )
 
 DEFINE_FROM_LIBM(f64, exp, exp)
 DEFINE_FROM_LIBM(f64, log, log)
+DEFINE_FROM_LIBM(f64, sin, sin)
+DEFINE_FROM_LIBM(f64, cos, cos)
 DEFINE_FROM_LIBM(f64, tanh, tanh)
 DEFINE_FROM_LIBM(f64, erf, erf)
 INLINE f64 sigmoid_f64(f64 x) {
@@ -222,9 +222,14 @@ INLINE f64 gelu_tanh_f64(f64 x) {
     return at_least_f64(x, -40) * sigmoid_f64(1.5957691216057308 * (x + 0.044715 * x * x * x));
 }
 
-// The same seven for f32 are written once for scalars and vectors.
+// The same nine for f32 are written once for scalars and vectors.
 INLINE f32 splat_f32(f32 x) { return x; }
 INLINE f32 select_f32(boolean condition, f32 yes, f32 no) { return condition ? yes : no; }
+// Past this, taking whole turns from an angle needs more digits of pi, which libm has.
+#define FAR_ANGLE 3000.0F
+INLINE f32 unless_far_f32(f32 near, f32 x, boolean cosine) {
+    return abs_f32(x) > FAR_ANGLE ? (cosine ? LIBM(cosf)(x) : LIBM(sinf)(x)) : near;
+}
 #define Real f32
 #define RealBits u32
 #define REAL(name) name##_f32

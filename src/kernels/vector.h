@@ -123,6 +123,16 @@ DEFINE_FOLD(mul_vf32)
 DEFINE_FOLD(min_vf32)
 DEFINE_FOLD(max_vf32)
 
+static __attribute__((noinline, unused)) vf32 mend_far_lanes(vf32 near, vf32 x, boolean cosine) {
+    for (int lane = 0; lane < LANES; lane++) near[lane] = unless_far_f32(near[lane], x[lane], cosine);
+    return near;
+}
+
+INLINE vf32 unless_far_vf32(vf32 near, vf32 x, boolean cosine) {
+    boolean any = any_vmask(lt_vf32(splat_vf32(FAR_ANGLE), abs_vf32(x)));
+    return __builtin_expect(any, 0) ? mend_far_lanes(near, x, cosine) : near;
+}
+
 #define Real vf32
 #define RealBits vu32
 #define REAL(name) name##_vf32

@@ -66,6 +66,8 @@ static void lanes_have_the_bits_of_scalars(void **state) {
         CHECK_UNARY(sqrt);
         CHECK_UNARY(exp);
         CHECK_UNARY(log);
+        CHECK_UNARY(sin);
+        CHECK_UNARY(cos);
         CHECK_UNARY(tanh);
         CHECK_UNARY(erf);
         CHECK_UNARY(sigmoid);
@@ -87,6 +89,8 @@ typedef struct {
     static f64 exact_##name(f64 x) { return name##_f64(x); }
 DEFINE_CALLABLE(exp)
 DEFINE_CALLABLE(log)
+DEFINE_CALLABLE(sin)
+DEFINE_CALLABLE(cos)
 DEFINE_CALLABLE(tanh)
 DEFINE_CALLABLE(erf)
 DEFINE_CALLABLE(sigmoid)
@@ -98,7 +102,7 @@ DEFINE_CALLABLE(gelu_tanh)
 static const Bound BOUNDS[] = {
     BOUND(exp, 1.5),           BOUND(log, 1),       BOUND(tanh, 4),
     BOUND(erf, 2.5),           BOUND(sigmoid, 2.5), BOUND(gelu, 1, 2.2e-7),
-    BOUND(gelu_tanh, 1, 3e-7),
+    BOUND(gelu_tanh, 1, 3e-7), BOUND(sin, 3),       BOUND(cos, 3),
 };
 
 static void check_bound(const Bound *bound, f32 x) {
@@ -114,6 +118,7 @@ static void polynomials_keep_their_bounds(void **state) {
     for (const Bound *bound = BOUNDS; bound < BOUNDS + LENGTH_OF(BOUNDS); bound++) {
         for (u64 bits = 0; bits <= UINT32_MAX; bits += 10007) check_bound(bound, from_bits_f32((u32)bits));
         for (int at = -50000; at < 50000; at++) check_bound(bound, (f32)at / 7919);
+        for (int at = 1; at < 2500; at++) check_bound(bound, (f32)(at * 1.5707963267948966));
         for (int at = 0; at < LENGTH_OF(SPECIALS); at++) {
             check_bound(bound, SPECIALS[at]);
             check_bound(bound, -SPECIALS[at]);
