@@ -13,8 +13,12 @@ Value *op_softmax(Graph *g, Value *x, int axis) {
 
 Value *op_log_softmax(Graph *g, Value *x, int axis) {
     Value *shifted = minus_maximum(g, x, axis);
-    Value *sum = op_reduce(g, FN_ADD, op_unary(g, FN_EXP, shifted), one_axis(axis));
-    return op_cast(g, x->type, op_sub(g, shifted, op_unary(g, FN_LOG, sum)));
+    // The maximum's own term of 1 is kept out of the sum, where it would round away terms that are tiny.
+    Value *rest = op_reduce(g, FN_ADD, FORMULA(g, "x == 0 ? 0 : exp(x)", {"x", shifted}), one_axis(axis));
+    Value *ties =
+        op_reduce(g, FN_ADD, op_cast(g, shifted->type, FORMULA(g, "x == 0", {"x", shifted})), one_axis(axis));
+    Value *log = FORMULA(g, "log1p(rest + (ties - 1))", {"rest", rest}, {"ties", ties});
+    return op_cast(g, x->type, op_sub(g, shifted, log));
 }
 
 // Two passes, because mean(x^2) - mean(x)^2 cancels when x is far from zero.

@@ -428,3 +428,6 @@ typedef enum { OUTSIDE_ZERO, OUTSIDE_EDGE, OUTSIDE_REFLECT } Outside;
 // Samples [batch, channels, space...] at the points of [batch, result space..., axis of space]. Coordinates
 // run from -1 to 1, and the last axis of space comes first.
 Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside outside, bool align_corners);
+// The same at places in pixels: a tensor of [batch, result space...] for each axis of space, in order.
+Value *op_sample(Graph *g, Value *x, Value *const *places, Filter filter, Outside outside,
+                 bool align_corners);

@@ -109,16 +109,15 @@ Value *op_deformed_windows(Graph *g, Value *x, Value *offsets, const Expr *group
     Shape points = shape_join(g, SHAPE(taps), counts), at = axes_of(g, rank + 1);
     Shape position =
         window_position(g, window, shape_part(&at, 1, at.rank), unflatten(g, at.at[0], &window->kernel));
-    Values coordinates = {0};
-    for (int k = rank - 1; k >= 0; k--) {
+    Value *places[MAX_RANK];
+    for (int k = 0; k < rank; k++) {
         Value *regular =
             graph_compute(g, points, scalar_index(g, expr_sub(a, position.at[k], window->before.at[k])));
         Value *moved =
             op_add(g, op_cast(g, offsets->type, regular), op_slice_at(g, offsets, 2, expr_int(a, k)));
-        moved = op_flatten(g, normalized(g, moved, space.at[k], false), 1, 3);
-        push(g, &coordinates, op_unsqueeze(g, moved, one_axis(rank + 1)));
+        places[k] = op_flatten(g, moved, 1, 3);
     }
-    Value *y = op_grid_sample(g, op_reshape(g, op_widen(g, x), shape_join(g, SHAPE(planes, channels), space)),
-                              op_concat(g, coordinates, rank + 1), FILTER_LINEAR, OUTSIDE_ZERO, false);
+    Value *y = op_sample(g, op_reshape(g, op_widen(g, x), shape_join(g, SHAPE(planes, channels), space)),
+                         places, FILTER_LINEAR, OUTSIDE_ZERO, false);
     return op_reshape(g, y, shape_join(g, SHAPE(batch, groups, channels), points));
 }

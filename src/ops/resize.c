@@ -88,23 +88,18 @@ static Value *bring_inside(Graph *g, Value *x, Value *n, Outside outside, bool a
 }
 
 // Each axis of space adds an axis of taps to the indices and the weights: [batch, result space..., taps...].
-Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside outside, bool align_corners) {
+Value *op_sample(Graph *g, Value *x, Value *const *places, Filter filter, Outside outside,
+                 bool align_corners) {
     require_rank(g, "the input", x, 3, MAX_RANK / 2);
     int rank = x->shape.rank - 2, width = filter == FILTER_NEAREST ? 1 : filter == FILTER_LINEAR ? 2 : 4;
-    require_rank(g, "the grid", grid, rank + 2, rank + 2);
-    Shape shape = shape_join(g, SHAPE(x->shape.at[0]), shape_part(&grid->shape, 1, rank + 1));
-    ensure_shape(g, "the grid", grid, shape_join(g, shape, shape_filled(g, 1, rank)));
     Value *wide = op_widen(g, x), *weights = op_scalar(g, wide->type, 1),
           *counted = op_scalar(g, TYPE_BOOL, 1);
     AxisSet tap_axes = axis_range(rank + 1, 2 * rank + 1);
     Values indices = {0};
-    push(g, &indices, op_unsqueeze(g, op_iota(g, shape.at[0]), axis_range(1, 2 * rank + 1)));
+    push(g, &indices, op_unsqueeze(g, op_iota(g, x->shape.at[0]), axis_range(1, 2 * rank + 1)));
     for (int k = 0; k < rank; k++) {
         Value *n = op_cast(g, wide->type, op_size(g, x->shape.at[2 + k]));
-        Value *given =
-            op_take(g, op_cast(g, wide->type, grid), op_scalar(g, TYPE_I64, rank - 1 - k), rank + 1);
-        Value *at = FORMULA(g, align_corners ? "(x + 1) / 2 * (n - 1)" : "((x + 1) * n - 1) / 2",
-                            {"x", op_unsqueeze(g, given, tap_axes)}, {"n", n});
+        Value *at = op_unsqueeze(g, places[k], tap_axes);
         if (filter != FILTER_CUBIC) at = bring_inside(g, at, n, outside, align_corners);
         Value *steps = op_unsqueeze(g, op_iota(g, expr_int(g->arith, width)), axis_range(1, rank - k));
         Value *taps =
@@ -125,4 +120,19 @@ Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside ou
                 {"w", weights->shape.rank ? op_unsqueeze(g, weights, channel) : weights});
     Value *sums = op_squeeze(g, op_reduce(g, FN_ADD, samples, tap_axes), tap_axes);
     return op_cast(g, x->type, op_move_axis(g, sums, rank + 1, 1));
+}
+
+Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside outside, bool align_corners) {
+    require_rank(g, "the input", x, 3, MAX_RANK / 2);
+    int rank = x->shape.rank - 2;
+    require_rank(g, "the grid", grid, rank + 2, rank + 2);
+    Shape shape = shape_join(g, SHAPE(x->shape.at[0]), shape_part(&grid->shape, 1, rank + 1));
+    ensure_shape(g, "the grid", grid, shape_join(g, shape, shape_filled(g, 1, rank)));
+    grid = op_cast(g, op_widen(g, x)->type, grid);
+    Value *places[MAX_RANK];
+    for (int k = 0; k < rank; k++)
+        places[k] = FORMULA(g, align_corners ? "(x + 1) / 2 * (n - 1)" : "((x + 1) * n - 1) / 2",
+                            {"x", op_slice_at(g, grid, rank + 1, expr_int(g->arith, rank - 1 - k))},
+                            {"n", op_cast(g, grid->type, op_size(g, x->shape.at[2 + k]))});
+    return op_sample(g, x, places, filter, outside, align_corners);
 }
