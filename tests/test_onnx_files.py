@@ -255,9 +255,12 @@ def with_functions(nodes, *functions):
 
 
 def test_functions_with_defaults_omitted_inputs_and_subgraphs():
-    leaky = "leaky<slope: float = 0.5>(x, low) => (y) { t = LeakyRelu<alpha: float = @slope>(x)  y = Clip(t, low) }"
+    leaky = """leaky<slope: float = 0.5>(x, low) => (y) {
+        t = LeakyRelu<alpha: float = @slope>(x)  y = Clip(t, low)
+    }"""
     pick = """pick<a>(y, c) => (t) {
-        t = If<then_branch = g () => (u) { u = my.leaky<slope: float = @a>(y) }, else_branch = g () => (v) { v = Neg(y) }>(c)
+        t = If<then_branch = g () => (u) { u = my.leaky<slope: float = @a>(y) },
+               else_branch = g () => (v) { v = Neg(y) }>(c)
     }"""
     model = pliant.compile(with_functions("y = my.pick<a = 0.25>(x, c)  z = my.pick(y, c)", leaky, pick))
     assert [y.tolist() for y in model(X, True)] == [[1, -0.5, 3], [1, -0.25, 3]]

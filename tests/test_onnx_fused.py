@@ -122,7 +122,8 @@ def test_rotary_embedding(options, offset):
 
 
 def test_embedding_with_its_norm():
-    node = "y, ends, sum = com.microsoft.EmbedLayerNormalization(ids, kinds, words, places, segments, w, b, mask)"
+    inputs = "ids, kinds, words, places, segments, w, b, mask"
+    node = f"y, ends, sum = com.microsoft.EmbedLayerNormalization({inputs})"
     feeds = [
         {
             "ids": RANDOM.integers(7, size=(2, n), dtype="i4"),

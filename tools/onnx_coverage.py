@@ -96,8 +96,8 @@ def page() -> str:
     passed = len(names.pop(PASSED))
     lines = [
         "# ONNX coverage\n",
-        f"Pliant passes {passed} of the {total} node tests of onnx {onnx.__version__}, or {passed / total:.1%}, at the tests' own",
-        "tolerances. `tools/onnx_coverage.py` runs them through `pliant.onnx_backend` and writes this page.\n",
+        f"Pliant passes {passed} of the {total} node tests of onnx {onnx.__version__}: {passed / total:.1%}.",
+        "`tools/onnx_coverage.py` runs them through `pliant.onnx_backend`, and writes this page.\n",
         "| The others | Count | Tests |",
         "|---|---|---|",
         *(f"| {reason} | {len(names[reason])} | {', '.join(names[reason])} |" for reason in sorted(names)),

@@ -1,7 +1,7 @@
 """The `onnx.backend` interface, which needs the onnx package.
 
-It promises more than a compiled model can: any input may decide a rank or an axis, and inputs and outputs may be
-sequences or optionals. So where it has to, it compiles a variant of the model for the inputs at hand.
+It promises more than a compiled model can: any input may decide a rank or an axis, and inputs and outputs
+may be sequences or optionals. So where it has to, it compiles a variant of the model for the inputs at hand.
 """
 
 import re
@@ -99,7 +99,7 @@ class Prepared(onnx.backend.base.BackendRep):
         self.fix_values = True
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """`inputs` is a list, a dict by name, or one array. A sequence is a list, and an empty optional None."""
+        """Takes a list, a dict by name, or one array. A sequence is a list, and an empty optional None."""
         if not isinstance(inputs, Mapping):
             inputs = [inputs] if isinstance(inputs, np.ndarray) else inputs
             if len(inputs) != len(self.names):
