@@ -1,6 +1,5 @@
 """Detection, speech and quantised models with their real weights, against ONNX Runtime."""
 
-import numpy as np
 import pytest
 
 import onnx_models
