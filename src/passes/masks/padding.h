@@ -17,11 +17,12 @@ typedef struct {
     Values values; // those that no effect needs, in order. Only they change
 
     // What rows.c finds.
-    Masks masks;   // of the attentions that become ragged
-    Masks readers; // of the other attentions that read packed rows
-    Map mask_of;   // from any of those attentions
-    Map dependent; // the set of values that come after a ragged attention, too late to say what is live
-    Map packed;    // from each value that gets packed to its RowAxes
+    Map from_inputs; // the set of values that depend on the elements of an input
+    Masks masks;     // of the attentions that become ragged
+    Masks readers;   // of the other attentions that read packed rows
+    Map mask_of;     // from any of those attentions
+    Map dependent;   // the set of values that come after a ragged attention, too late to say what is live
+    Map packed;      // from each value that gets packed to its RowAxes
 
     // What live.c finds.
     Map gated; // from a dense value that reads packed rows to its body, with each zero weight a select

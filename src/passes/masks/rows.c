@@ -45,8 +45,9 @@ static const Expr *batch_size(Graph *g, const Value *value, const RowAxes *axes)
     return axes->batch == NO_AXIS ? expr_int(g->arith, 1) : value->shape.at[axes->batch];
 }
 
-// The row axes of an attention whose queries are as many as its keys, and whose mask depends on data.
-static bool attends_to_itself(Graph *g, const Mask *mask, RowAxes *axes) {
+// The row axes of an attention whose queries are as many as its keys, and whose mask depends on an input.
+static bool attends_to_itself(const Skipping *s, const Mask *mask, RowAxes *axes) {
+    Graph *g = s->g;
     const Attention *form = &mask->form;
     *axes = (RowAxes){NO_AXIS, NO_AXIS};
     for (int k = form->batch.variables.rank; k--;)
@@ -55,13 +56,10 @@ static bool attends_to_itself(Graph *g, const Mask *mask, RowAxes *axes) {
     for (int k = 0; k < form->queries.variables.rank; k++)
         if (form->queries.extents.at[k] == form->keys)
             axes->position = axis_number(g, form->queries.variables.at[k]);
-    bool reads_data = false;
-    each (part, mask->parts) {
-        Values operands = value_operands(g, &(Value){.body = *part});
-        reads_data |=
-            operands.count && scalar_mentions(*part, g->reduction_axes[0]) && !reads_only_constants(g, *part);
-    }
-    return reads_data && axes->position != NO_AXIS;
+    bool reads_input = false;
+    each (part, mask->parts)
+        reads_input |= scalar_mentions(*part, g->reduction_axes[0]) && reads_any(g, *part, &s->from_inputs);
+    return reads_input && axes->position != NO_AXIS;
 }
 
 // Whether a load with these row axes reads the user's own row, or in a ragged attention that of the key.
@@ -129,7 +127,7 @@ static bool is_output(const Graph *g, const Value *value) {
 static bool try_ragged(Skipping *s, Mask *mask) {
     Graph *g = s->g;
     RowAxes axes;
-    if (!attends_to_itself(g, mask, &axes)) return false;
+    if (!attends_to_itself(s, mask, &axes)) return false;
     if (!s->masks.count) {
         const Expr *batch = batch_size(g, mask->value, &axes);
         s->rows = (Axes){{2, {expr_variable(g->arith, "$batch"), expr_variable(g->arith, "$position")}},
@@ -149,13 +147,18 @@ static void pack_dependent(Skipping *s, Value *value) {
     }
 }
 
+static bool has_operand_in(Graph *g, const Value *value, const Map *set) {
+    Values operands = value_operands(g, value);
+    each (operand, operands)
+        if (map_get(set, *operand)) return true;
+    return false;
+}
+
 static void follow_attentions(Skipping *s) {
     Graph *g = s->g;
     each (at, s->values) {
         Value *value = *at;
-        Values operands = value_operands(g, value);
-        bool dependent = false;
-        each (operand, operands) dependent |= map_get(&s->dependent, *operand) != NULL;
+        bool dependent = has_operand_in(g, value, &s->dependent);
         Mask *mask = mask_of(g, value);
         for (int k = 0; mask && k < mask->parts.count; k++)
             if (reads_any(g, mask->parts.items[k], &s->dependent)) mask = NULL;
@@ -220,11 +223,11 @@ static void pack_operands(Skipping *s) {
     }
 }
 
-static const char *why_none_is_ragged(Graph *g, const Skipping *s) {
-    Values order = graph_order(g);
+static const char *why_none_is_ragged(const Skipping *s, Values order) {
+    Graph *g = s->g;
     for (int at = 0; at < order.count - s->values.count; at++) {
         const Mask *mask = mask_of(g, order.items[at]);
-        if (mask && attends_to_itself(g, mask, &(RowAxes){0}))
+        if (mask && attends_to_itself(s, mask, &(RowAxes){0}))
             return formatted(g, "a check, a size or control flow depends on all rows of %s",
                              origin_string(g, mask->value->origin));
     }
@@ -232,9 +235,13 @@ static const char *why_none_is_ragged(Graph *g, const Skipping *s) {
 }
 
 const char *find_rows(Skipping *s) {
+    Values order = graph_order(s->g);
+    each (value, order)
+        if ((*value)->op == OP_INPUT || has_operand_in(s->g, *value, &s->from_inputs))
+            map_put(s->job, &s->from_inputs, *value, *value);
     s->values = values_after_effects(s->g);
     follow_attentions(s);
-    if (!s->masks.count) return why_none_is_ragged(s->g, s);
+    if (!s->masks.count) return why_none_is_ragged(s, order);
     pack_operands(s);
     return NULL;
 }
