@@ -1,7 +1,8 @@
-"""Times Pliant beside its peers, at fp32, on streams of requests whose shapes change on every call.
+"""Times Pliant beside its peers on streams of requests whose shapes change on every call.
 
 Each contender serves from a process of its own, and they take turns. A share of a ceiling counts the work
 as the model is written, so it passes 100% where Pliant does less: no padding, Winograd, 16-bit weights.
+All is fp32, but for the sections `bf16` and `quantized`.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import tempfile
 import time
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,6 @@ STARTUP = {"compile": startup.time_compiles, "load": startup.time_loads}
 USUAL_PEERS = ["ort", "openvino", "eager", "inductor"]
 PAUSE_SECONDS = 0.1  # for one contender's threads to stop spinning before the next one starts
 LONGEST_TURN_SECONDS = 3  # a contender that takes longer has only one turn
-TOLERANCE = 1e-4
 PROCESSES = multiprocessing.get_context("forkserver")
 
 
@@ -100,11 +100,12 @@ def take_turns(entrants: list[Entrant], rounds: int) -> None:
 def time_stream(name: str, peers: list[str], rounds: int, settings: Settings) -> float | None:
     """Prints the stream's table. Returns Pliant's ratio to the fastest peer that gets the right answer."""
     stream = STREAMS[name]
+    settings = replace(settings, precision=stream.precision)
     print(f"\n{name}" + (f" ({stream.workload.note})" if stream.workload.note else ""), flush=True)
     reference = run_apart(compute_reference, name)
     entrants = {}
     with ExitStack() as processes:
-        for contender in ("pliant", *peers):
+        for contender in ("pliant", *(stream.peers or peers)):
             title, process = CONTENDERS[contender].title, processes.enter_context(new_process())
             try:
                 file = run_apart(prepare, contender, name, settings)
@@ -127,8 +128,8 @@ def time_stream(name: str, peers: list[str], rounds: int, settings: Settings) ->
         cells = (
             f"{1e3 * seconds:10.4g} ms{ratio:8.2f}x   error {entrant.error:7.1e}{entrant.megabytes:7.0f} MB"
         )
-        print(f"  {entrant.title:14}{cells}{'' if entrant.error < TOLERANCE else '   inaccurate'}")
-        if entrant is not ours and entrant.error < TOLERANCE:
+        print(f"  {entrant.title:14}{cells}{'' if entrant.error < stream.tolerance else '   inaccurate'}")
+        if entrant is not ours and entrant.error < stream.tolerance:
             ratios[entrant.title] = ratio
     if not ratios:
         return None
@@ -141,7 +142,7 @@ def time_stream(name: str, peers: list[str], rounds: int, settings: Settings) ->
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     names, peers = [*SECTIONS, *STARTUP, *STREAMS], list(CONTENDERS)[1:]
-    parser.add_argument("names", nargs="*", default=["main", "published", *STARTUP], help=", ".join(names))
+    parser.add_argument("names", nargs="*", default=["main", "published", "bf16", "quantized", *STARTUP], help=", ".join(names))
     parser.add_argument("--peers", nargs="+", choices=peers, default=USUAL_PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--cpu", default="native", help="Pliant's instruction set; peers keep their best")

@@ -1,4 +1,4 @@
-"""Pliant and its peers, all at fp32. Each gives a function from a request to the model's first output."""
+"""Pliant and its peers. Each gives a function from a request to the model's first output."""
 
 import os
 from collections.abc import Callable
@@ -26,6 +26,7 @@ class Settings:
     threads: int
     cpu: str
     folder: Path  # for files that last as long as the run
+    precision: str = "fp32"
 
 
 @dataclass
@@ -54,7 +55,7 @@ def no_file(workload: Workload, settings: Settings) -> None:
 
 def compile_pliant(workload: Workload, settings: Settings) -> Path:
     path = settings.folder / "model.pliant"
-    pliant.compile(workload.onnx_file(), cpu=settings.cpu).save(path)
+    pliant.compile(workload.onnx_file(), cpu=settings.cpu, precision=settings.precision).save(path)
     return path
 
 
@@ -74,6 +75,8 @@ def load_onnx_runtime(path: Path, stream: Stream, settings: Settings) -> Runner:
 def load_openvino(path: Path, stream: Stream, settings: Settings) -> Runner:
     # Left alone it computes in bf16 where the CPU has that, and quantises a key-value cache.
     options = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
+    if settings.precision == "bf16":
+        options = {"INFERENCE_PRECISION_HINT": "bf16"}
     options |= {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": str(settings.threads)}
     request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
     return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]

@@ -16,6 +16,9 @@ class Stream:
     model: str
     length: int
     draw: Draw
+    precision: str = "fp32"
+    tolerance: float = 1e-4  # of the error, past which a time does not count
+    peers: tuple[str, ...] = ()  # if not all can take part
 
     @property
     def workload(self) -> Workload:
@@ -78,7 +81,7 @@ SMALL_PRODUCTS = uniform(m=(33, 300), k=(33, 300), n=(33, 300))
 MATRICES = uniform(m=(100, 1500), n=(100, 1500))
 ON_MATRICES = ["matrix-vector", "vector-matrix", "sum-rows", "sum-columns", "argmax", "softmax", "transpose"]
 
-SECTIONS: Mapping[str, Mapping[str, Stream]] = {
+SECTIONS: dict[str, Mapping[str, Stream]] = {
     "main": {
         "embed-query": Stream("embedder", 100, uniform(seq=(4, 32))),
         "embed-batch": Stream("embedder", 8, padded_texts),
@@ -116,6 +119,15 @@ SECTIONS: Mapping[str, Mapping[str, Stream]] = {
         Stream("max-middle", 40, uniform(k=(2, 40), m=(10, 300), n=(10, 300))),
         *(Stream(name, 10, MATRICES) for name in ("sort", "top-k", "cumsum-rows", "cumsum-columns")),
     ),
+}
+FULL_PRECISION = {name: stream for section in SECTIONS.values() for name, stream in section.items()}
+SECTIONS["bf16"] = {
+    f"{name}-bf16": replace(FULL_PRECISION[name], precision="bf16", tolerance=0.05, peers=("openvino",))
+    for name in ("minilm-query", "minilm-text", "vit-s", "resnet18")
+}
+SECTIONS["quantized"] = {
+    f"{name}-int8": replace(FULL_PRECISION[name], model="minilm-int8", tolerance=0.3, peers=("ort",))
+    for name in ("minilm-query", "minilm-text")
 }
 STREAMS = {name: stream for section in SECTIONS.values() for name, stream in section.items()}
 # A GPU takes more requests to keep busy for a while.

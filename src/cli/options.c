@@ -21,7 +21,7 @@ static const Option OPTIONS[OPTION_COUNT] = {
     [OPTION_CPU] = {"--cpu", "NAME", "build for this CPU, such as x86-64-v3, and not this machine's", true},
     [OPTION_DIM] = {"--dim", "NAME=RANGE", "limit a dimension: batch=1..64, seq=..512, width=8", true},
     [OPTION_OUTPUT] = {"--output", "NAME", "return this tensor in place of the model's outputs", true},
-    [OPTION_PRECISION] = {"--precision", "NAME", "the precision of arithmetic; fp32 by default"},
+    [OPTION_PRECISION] = {"--precision", "NAME", "fp32, the default, or bf16 for the operands of products"},
     [OPTION_STATE] = {"--state", "OUT=IN", "let an output extend an input in place: 'present.*=past.*'",
                       true},
     [OPTION_PADDING] = {"--padding", "MODE",

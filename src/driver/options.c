@@ -56,7 +56,7 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     options.target = TARGETS[choose(g, "target", given->target, COUNT_OF(TARGETS), targets)];
     options.emit =
         (Emit)choose(g, "stage", given->emit, 4, (const char *[]){NULL, "graph", "loops", "source"});
-    choose(g, "precision", given->precision, 1, (const char *[]){"fp32"});
+    g->rounds_products = choose(g, "precision", given->precision, 2, (const char *[]){"fp32", "bf16"});
     g->padding = (Padding)choose(g, "padding", given->padding, 3, (const char *[]){"keep", "zero", "dense"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);
     for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));

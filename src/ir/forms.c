@@ -80,6 +80,14 @@ static int right_operand(Graph *g, const Scalar *product, const Axes *axes) {
     return scalar_mentions(product->args[1], axes->variables.at[axes->variables.rank - 1]);
 }
 
+static void find_narrow_sides(Matmul *matmul) {
+    if (matmul->left->kind != SCALAR_CAST || matmul->right->kind != SCALAR_CAST) return;
+    const Scalar *left = matmul->left->args[0], *right = matmul->right->args[0];
+    bool pairs = matmul->sum->type == TYPE_F32 && left->type == TYPE_BF16 && right->type == TYPE_BF16;
+    bool quads = matmul->sum->type == TYPE_I32 && left->type == TYPE_U8 && right->type == TYPE_I8;
+    if (pairs || quads) matmul->left = left, matmul->right = right;
+}
+
 bool match_product(Graph *g, const Value *value, Matmul *matmul) {
     const Scalar *sum = unguarded_reduction(g, value);
     Axes axes = domain_axes(g, value);
@@ -88,6 +96,7 @@ bool match_product(Graph *g, const Value *value, Matmul *matmul) {
     int right = right_operand(g, sum->args[0], &axes);
     *matmul =
         (Matmul){sum, sum->args[0]->args[!right], sum->args[0]->args[right], .depth = reduction_axes(g, sum)};
+    find_narrow_sides(matmul);
     for (int k = 0; k < axes.variables.rank; k++) {
         const Expr *axis = axes.variables.at[k];
         Axes *role = !scalar_mentions(matmul->right, axis) ? &matmul->rows
@@ -101,7 +110,7 @@ bool match_product(Graph *g, const Value *value, Matmul *matmul) {
 }
 
 bool match_matmul(Graph *g, const Value *value, Matmul *matmul) {
-    return match_product(g, value, matmul) && matmul->sum->type == TYPE_F32;
+    return match_product(g, value, matmul) && (matmul->sum->type == TYPE_F32 || is_narrow(matmul));
 }
 
 bool mentions_any(const Scalar *x, const Axes *axes) {

@@ -21,7 +21,8 @@ Axes reduction_axes(Graph *g, const Scalar *reduction);
 const Scalar *scalar_at_offset(Graph *g, const Scalar *x, const Axes *axes, const Expr *offset);
 
 // y[batch, rows, columns] = f(sum(depth: left[batch, rows, depth] * right[batch, depth, columns])), in f32.
-// A convolution is one whose left side reads windows. Weights are always the right side.
+// A convolution is one whose left side reads windows. Weights are always the right side. A narrow one has
+// bf16 sides, or else a u8 left, an i8 right and an i32 sum; `left` and `right` are then without their casts.
 typedef struct {
     const Scalar *sum, *left, *right;
     Axes batch, rows, columns, depth;
@@ -29,6 +30,7 @@ typedef struct {
 
 bool match_matmul(Graph *g, const Value *value, Matmul *matmul);
 bool match_product(Graph *g, const Value *value, Matmul *matmul); // the same in any type
+static inline bool is_narrow(const Matmul *matmul) { return matmul->left->type != matmul->sum->type; }
 bool is_convolution(Graph *g, const Matmul *matmul);
 
 // y[batch, queries, channels] = f(attend(r0: score(dot), value)), with dot = sum(r1: query * key).

@@ -138,6 +138,7 @@ typedef struct Graph {
     int draws;             // of random tensors, so far
     Ports inputs, outputs;
     Vec(StateTie) ties;
+    bool rounds_products; // the user allows matmuls to round their operands to bf16
     Padding padding;
     const char *padding_note; // whether it is skipped, and if not why
     Values effects;           // in order. Each is a fact for all that is built after it in its region

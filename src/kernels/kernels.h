@@ -8,7 +8,13 @@ enum {
     WIDEST_LANES = 16, // f32 lanes of the widest vector; every other width divides it
     PANEL_WIDTH = 64,  // columns of a full panel
     TILE_ROWS = 6,     // rows that are multiplied at once
+    LONGEST_CODE_RUN = 256,
 };
+
+#define PANEL_PARAMETERS(Left, Weight, Sum)                                                                  \
+    const Left *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count, i64 run_length, \
+        const Weight *panel, i64 panel_stride, i64 width, const Weight *upcoming, Sum sums[],                \
+        i64 sums_stride
 
 // sums[m * sums_stride + n] = the sum over run and k of
 //     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * panel_stride + n],
@@ -16,19 +22,21 @@ enum {
 // unless it has more than 2^15 terms.
 // `width` <= `panel_stride` <= PANEL_WIDTH are multiples of WIDEST_LANES. `panel` and `sums` are aligned to
 // 64 bytes. `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
-void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                    i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
-                    f32 *sums, i64 sums_stride);
+void multiply_panel(PANEL_PARAMETERS(f32, f32, f32));
 // The same for other types. A panel of bf16 or finite f16 gives the sums that it would as f32, bit for bit.
-#define PANEL_KERNEL(T, Weight)                                                                              \
-    void multiply_##Weight##_panel(const T *left, const i64 *rows, i64 row_count, const i64 *run_offsets,    \
-                                   i64 run_count, i64 run_length, const Weight *panel, i64 panel_stride,     \
-                                   i64 width, const Weight *upcoming, T *sums, i64 sums_stride)
+#define PANEL_KERNEL(T, Weight) void multiply_##Weight##_panel(PANEL_PARAMETERS(T, Weight, T))
 PANEL_KERNEL(f32, bf16);
 PANEL_KERNEL(f32, f16);
 PANEL_KERNEL(f64, f64); // it rounds each product
 PANEL_KERNEL(i32, i32);
 PANEL_KERNEL(i64, i64);
+// In these a panel's row has a 32-bit word for each column, with the next two or four of a run's elements.
+// Zeros fill a run's last word. Of a pair the second product is added first, and subnormals may count as 0.
+void multiply_pairs(PANEL_PARAMETERS(bf16, bf16, f32));
+void multiply_quads(PANEL_PARAMETERS(u8, i8, i32));
+// A weight is (code - zero) * scale. A run has a row of f32 scales, then one of zeros if it `has_zeros`,
+// which are otherwise 2^(bits - 1), and then words full of codes, low bits first. `bits` is 2, 4 or 8.
+void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros);
 
 // Starts to bring `count` elements into the cache. They need not exist.
 INLINE void fetch_run(const f32 *first, i64 count) {

@@ -1,7 +1,7 @@
 // multiply_panel cuts the reduction into blocks that stay in the cache, and each block into register tiles.
 // Partial sums rest in `sums` between blocks, so no cut changes a bit.
 #include "kernels.h"
-#include "vector.h"
+#include "steps.h"
 
 enum {
     TILE_VECTORS = REGISTER_COUNT / 8, // the sums take three quarters of the registers
@@ -15,13 +15,30 @@ enum {
     PART_ROWS = 8 * TILE_ROWS,
 };
 
-typedef enum { AS_F32, AS_BF16, AS_F16, FORMAT_COUNT } Format;
+_Static_assert(LONGEST_CODE_RUN <= L1_BLOCK_BYTES / PANEL_WIDTH, "no block may cut a run of codes");
 
-INLINE i64 weight_bytes(Format format) { return format == AS_F32 ? sizeof(f32) : sizeof(u16); }
-
-// The arguments of multiply_panel.
+// Some whole runs, or a part of one.
 typedef struct {
-    const f32 *left;
+    const char *left;
+    const i64 *run_offsets;
+    i64 run_count;
+    i64 start, length; // within each run: in bytes of the left side, and in steps
+    i64 last_bytes;    // of the left side in the last step, if they do not fill a word; otherwise 0
+    i64 row_bytes;     // from one row of the panel to the next
+    i64 sums_stride;
+    i64 code_bits, header_rows;
+    boolean continues; // the sums hold the results of earlier blocks
+    // While one block is multiplied, the next is fetched: `pace` bytes at each step of each tile.
+    const char *ahead;
+    i64 pace;
+} Block;
+
+typedef void Tile(Block *block, const i64 *rows, const char *panel, f32 *sums);
+typedef Tile *const Tiles[TILE_ROWS][TILE_VECTORS];
+
+// The arguments of multiply_panel, with a run's length in steps.
+typedef struct {
+    const char *left;
     const i64 *rows;
     i64 row_count;
     const i64 *run_offsets;
@@ -31,22 +48,10 @@ typedef struct {
     const char *upcoming;
     f32 *sums;
     i64 sums_stride;
-    Format format; // of the panel
+    Step step;
+    Tiles *tiles;
+    i64 last_bytes, code_bits, header_rows;
 } Product;
-
-// Some whole runs, or a part of one.
-typedef struct {
-    const f32 *left;
-    const i64 *run_offsets;
-    i64 run_count;
-    i64 start, length; // within each run
-    i64 step;          // from one row of the panel to the next, in bytes
-    i64 sums_stride;
-    boolean continues; // the sums hold the results of earlier blocks
-    // While one block is multiplied, the next is fetched: `pace` bytes at each step of each tile.
-    const char *ahead;
-    i64 pace;
-} Block;
 
 // Covers `pace` bytes with few repeats, since even a repeated fetch takes a place in the queue.
 INLINE void fetch_into_l2(const char *ahead, i64 pace, i64 most_pace) {
@@ -68,15 +73,45 @@ INLINE const f32 *afresh(const f32 *address) {
 #define EACH_ROW(m) EACH_BELOW(m, height, TILE_ROWS)
 #define EACH_VECTOR(n) EACH_BELOW(n, vectors, TILE_VECTORS)
 
-INLINE vf32 load_weights(const void *from, Format format) {
-    if (format == AS_F32) return load_vf32(from);
-    return format == AS_BF16 ? load_bf16_vf32(from) : load_finite_f16_vf32(from);
+// One step of a tile, for which each row of the left side has `bytes` at `offset`.
+INLINE void take_step(Step step, int height, int vectors, vf32 tile[][TILE_VECTORS], const char *const *row,
+                      i64 offset, i64 bytes, const char *panel) {
+    EACH_BELOW(phase, step >= PLAIN_PAIRS ? 2 : 1, 2) {
+        vu32 weights[TILE_VECTORS];
+        EACH_VECTOR(n) { weights[n] = weights_in_phase(step, panel + n * LANES * weight_bytes(step), phase); }
+        EACH_ROW(m) {
+            vu32 factor = factor_in_phase(step, row[m] + offset, bytes, phase);
+            EACH_VECTOR(n) { tile[m][n] = accumulate(step, factor, weights[n], tile[m][n]); }
+        }
+    }
 }
 
-// `height`, `vectors` and `format` are constants, so the arrays become registers.
-INLINE void multiply_tile(int height, int vectors, Format format, Block *block, const i64 *rows,
+// The same for a word of codes, in a run that starts with this header.
+INLINE void take_codes(int height, int vectors, vf32 tile[][TILE_VECTORS], const char *const *row, i64 offset,
+                       const Block *block, const char *header, const char *panel) {
+    const u32 bits = (u32)block->code_bits;
+    vf32 zeros[TILE_VECTORS];
+    EACH_VECTOR(n) {
+        zeros[n] = block->header_rows > 1 ? load_vf32((const f32 *)(header + block->row_bytes) + n * LANES)
+                                          : splat_vf32((f32)(1 << (bits - 1)));
+    }
+    for (u32 shift = 0; shift < 32; shift += bits, offset += sizeof(f32)) {
+        vf32 weights[TILE_VECTORS];
+        EACH_VECTOR(n) {
+            vu32 codes = (vu32)load_vf32((const f32 *)panel + n * LANES) >> shift & ((1U << bits) - 1);
+            weights[n] =
+                (cast_vf32_vi32((vi32)codes) - zeros[n]) * load_vf32((const f32 *)header + n * LANES);
+        }
+        EACH_ROW(m) {
+            vf32 factor = splat_vf32(*(const f32 *)(row[m] + offset));
+            EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
+        }
+    }
+}
+
+// `step`, `height` and `vectors` are constants, so the arrays become registers.
+INLINE void multiply_tile(Step step, int height, int vectors, Block *block, const i64 *rows,
                           const char *panel, f32 *sums) {
-    const i64 bytes = weight_bytes(format);
     vf32 tile[TILE_ROWS][TILE_VECTORS];
     EACH_ROW(m) {
         EACH_VECTOR(n) { tile[m][n] = splat_vf32(0); }
@@ -88,20 +123,28 @@ INLINE void multiply_tile(int height, int vectors, Format format, Block *block, 
         }
     }
 
-    const i64 length = block->length, step = block->step, pace = block->pace;
+    const i64 last_bytes = element_bytes(step) < 4 ? block->last_bytes : 0;
+    const i64 length = block->length - (last_bytes > 0), row_bytes = block->row_bytes, pace = block->pace;
+    const i64 step_bytes = step == CODES ? 4 * (32 / (i32)block->code_bits) : 4;
     const char *ahead = block->ahead;
     for (i64 run = 0; run < block->run_count; run++) {
-        const f32 *row[TILE_ROWS];
-        EACH_ROW(m) { row[m] = block->left + (rows[m] + block->run_offsets[run] + block->start); }
-        for (i64 k = 0; k < length; k++, panel += step, ahead += pace) {
-            fetch_into_l2(ahead, pace, bytes * vectors * LANES);
-            vf32 weights[TILE_VECTORS];
-            EACH_VECTOR(n) { weights[n] = load_weights(panel + n * LANES * bytes, format); }
-            EACH_ROW(m) {
-                vf32 factor = splat_vf32(row[m][k]);
-                EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
-            }
+        const char *row[TILE_ROWS], *header = panel;
+        EACH_ROW(m) {
+            row[m] = block->left + ((rows[m] + block->run_offsets[run]) * element_bytes(step) + block->start);
         }
+        for (i64 k = 0; step == CODES && k < block->header_rows; k++, panel += row_bytes, ahead += pace)
+            fetch_into_l2(ahead, pace, weight_bytes(step) * vectors * LANES);
+        for (i64 k = 0; k < length; k++, panel += row_bytes, ahead += pace) {
+            fetch_into_l2(ahead, pace, weight_bytes(step) * vectors * LANES);
+            if (step == CODES)
+                take_codes(height, vectors, tile, row, k * step_bytes, block, header, panel);
+            else
+                take_step(step, height, vectors, tile, row, k * step_bytes, 4, panel);
+        }
+        if (!last_bytes) continue;
+        take_step(step, height, vectors, tile, row, length * step_bytes, takes_pairs(step) ? 2 : last_bytes,
+                  panel);
+        panel += row_bytes;
     }
     block->ahead = ahead;
 
@@ -111,30 +154,40 @@ INLINE void multiply_tile(int height, int vectors, Format format, Block *block, 
     }
 }
 
-// X(format, height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be
+// X(step, height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be
 // narrower.
-#define EACH_HEIGHT(X, as, wide)                                                                             \
-    X(as, 1, wide) X(as, 2, wide) X(as, 3, wide) X(as, 4, wide) X(as, 5, wide) X(as, 6, wide)
+#define EACH_HEIGHT(X, step, wide)                                                                           \
+    X(step, 1, wide) X(step, 2, wide) X(step, 3, wide) X(step, 4, wide) X(step, 5, wide) X(step, 6, wide)
 #if LANES == 16
-#define EACH_TILE(X, as)                                                                                     \
-    EACH_HEIGHT(X, as, 1) EACH_HEIGHT(X, as, 2) EACH_HEIGHT(X, as, 3) EACH_HEIGHT(X, as, 4)
+#define EACH_TILE(X, step)                                                                                   \
+    EACH_HEIGHT(X, step, 1) EACH_HEIGHT(X, step, 2) EACH_HEIGHT(X, step, 3) EACH_HEIGHT(X, step, 4)
 #else
-#define EACH_TILE(X, as) EACH_HEIGHT(X, as, TILE_VECTORS)
+#define EACH_TILE(X, step) EACH_HEIGHT(X, step, TILE_VECTORS)
 #endif
-#define EACH_FORMAT(X) EACH_TILE(X, AS_F32) EACH_TILE(X, AS_BF16) EACH_TILE(X, AS_F16)
 
-typedef void Tile(Block *block, const i64 *rows, const char *panel, f32 *sums);
-
-#define DEFINE_TILE(format, height, vectors)                                                                 \
-    static void tile_##height##_by_##vectors##_##format(Block *block, const i64 *rows, const char *panel,    \
-                                                        f32 *sums) {                                         \
-        multiply_tile(height, vectors, format, block, rows, panel, sums);                                    \
+#define DEFINE_TILE(step, height, vectors)                                                                   \
+    static void step##_##height##_by_##vectors(Block *block, const i64 *rows, const char *panel,             \
+                                               f32 *sums) {                                                  \
+        multiply_tile(step, height, vectors, block, rows, panel, sums);                                      \
     }
-#define LIST_TILE(format, height, vectors)                                                                   \
-    [format][(height)-1][(vectors)-1] = tile_##height##_by_##vectors##_##format,
+#define LIST_TILE(step, height, vectors) [(height)-1][(vectors)-1] = step##_##height##_by_##vectors,
+// Each step has a table of its own, so that a model links only the tiles that it uses.
+#define DEFINE_TILES(step)                                                                                   \
+    EACH_TILE(DEFINE_TILE, step) static Tiles TILES_OF_##step = {EACH_TILE(LIST_TILE, step)}
 
-EACH_FORMAT(DEFINE_TILE)
-static Tile *const TILES[FORMAT_COUNT][TILE_ROWS][TILE_VECTORS] = {EACH_FORMAT(LIST_TILE)};
+DEFINE_TILES(FLOATS);
+DEFINE_TILES(BF16_WEIGHTS);
+DEFINE_TILES(F16_WEIGHTS);
+DEFINE_TILES(CODES);
+DEFINE_TILES(PLAIN_PAIRS);
+DEFINE_TILES(PLAIN_QUADS);
+#if LANES == 16
+DEFINE_TILES(PAIRS);
+DEFINE_TILES(QUADS);
+#define BEST_TILES(step) (has_dot_instruction(step) ? &TILES_OF_##step : &TILES_OF_PLAIN_##step)
+#else
+#define BEST_TILES(step) (&TILES_OF_PLAIN_##step)
+#endif
 
 static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
@@ -143,12 +196,12 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
     i64 tiles = divide_up(p->row_count, TILE_ROWS), columns = index_min(p->width, TILE_COLUMNS);
     i64 least_height = p->row_count / tiles, taller_tiles = p->row_count % tiles;
     block->ahead = next ? next : panel;
-    block->pace = next ? divide_up(columns * weight_bytes(p->format), tiles) : 0;
+    block->pace = next ? divide_up(columns * weight_bytes(p->step), tiles) : 0;
     for (i64 tile = 0, row = 0; tile < tiles; tile++) {
         i64 height = least_height + (tile < taller_tiles);
-        Tile *multiply_one = TILES[p->format][height - 1][columns / LANES - 1];
+        Tile *multiply_one = (*p->tiles)[height - 1][columns / LANES - 1];
         for (i64 column = 0; column < p->width; column += columns)
-            multiply_one(block, p->rows + row, panel + column * weight_bytes(p->format),
+            multiply_one(block, p->rows + row, panel + column * weight_bytes(p->step),
                          p->sums + row * p->sums_stride + column);
         row += height;
     }
@@ -159,7 +212,7 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
 static i64 block_depth(const Product *p) {
     boolean has_one_tile = p->row_count <= TILE_ROWS && p->width <= TILE_COLUMNS;
     return (has_one_tile || p->row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
-           (p->width * weight_bytes(p->format));
+           (p->width * weight_bytes(p->step));
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.
@@ -168,18 +221,24 @@ static i64 even_part(i64 total, i64 limit) {
 }
 
 static void multiply_blocks(const Product *p) {
-    Block block = {
-        .left = p->left, .step = p->panel_stride * weight_bytes(p->format), .sums_stride = p->sums_stride};
-    const char *panel = p->panel, *end = panel + p->run_count * p->run_length * block.step;
+    Block block = {.left = p->left,
+                   .row_bytes = p->panel_stride * weight_bytes(p->step),
+                   .sums_stride = p->sums_stride,
+                   .code_bits = p->code_bits,
+                   .header_rows = p->header_rows};
+    const char *panel = p->panel,
+               *end = panel + p->run_count * (p->header_rows + p->run_length) * block.row_bytes;
     if (panel == end) return multiply_block(p, &block, panel, 0); // a block of no runs stores zeros
     i64 depth = block_depth(p), length = even_part(p->run_length, depth);
     i64 runs = p->run_count > 1 && p->run_length < depth ? even_part(p->run_count, depth / p->run_length) : 1;
     for (i64 run = 0; run < p->run_count; run += runs) {
         block.run_offsets = p->run_offsets + run;
         block.run_count = index_min(runs, p->run_count - run);
-        for (block.start = 0; block.start < p->run_length; block.start += length) {
-            block.length = index_min(length, p->run_length - block.start);
-            const char *next = panel + block.run_count * block.length * block.step;
+        for (i64 start = 0; start < p->run_length; start += length) {
+            block.start = 4 * start;
+            block.length = index_min(length, p->run_length - start);
+            block.last_bytes = start + length < p->run_length ? 0 : p->last_bytes;
+            const char *next = panel + block.run_count * (p->header_rows + block.length) * block.row_bytes;
             multiply_block(p, &block, panel, next < end ? next : p->upcoming);
             block.continues = 1;
             panel = next;
@@ -199,12 +258,13 @@ static void multiply_parts(const Product *whole, i64 first_row) {
     i64 runs = index_max(PART_TERMS / whole->run_length, 1);
     for (i64 run = 0; run < whole->run_count; run += runs)
         for (i64 start = 0; start < whole->run_length; start += PART_TERMS) {
-            part.left = whole->left + start;
+            part.left = whole->left + 4 * start;
+            part.last_bytes = start + PART_TERMS < whole->run_length ? 0 : whole->last_bytes;
             part.run_offsets = whole->run_offsets + run;
             part.run_count = index_min(runs, whole->run_count - run);
             part.run_length = index_min(PART_TERMS, whole->run_length - start);
-            part.panel = whole->panel +
-                         (run * whole->run_length + start) * part.panel_stride * weight_bytes(part.format);
+            part.panel = whole->panel + (run * (part.header_rows + whole->run_length) + start) *
+                                            part.panel_stride * weight_bytes(part.step);
             multiply_blocks(&part);
             for (i64 m = 0; m < part.row_count; m++)
                 for (i64 n = 0; n < part.width; n++)
@@ -218,21 +278,35 @@ INLINE void multiply(Product *p) {
     static const i64 ONLY_RUN = 0;
     if (p->row_count == 0 || p->width == 0) return;
     if (!p->run_offsets) p->run_offsets = &ONLY_RUN;
-    if (p->run_count * p->run_length <= LONGEST_CHAIN) return multiply_blocks(p);
+    i64 run_bytes = p->run_length * element_bytes(p->step);
+    boolean is_long = !takes_quads(p->step) && p->run_count * p->run_length > LONGEST_CHAIN;
+    p->last_bytes = run_bytes % 4;
+    p->run_length = p->step == CODES ? p->run_length * p->code_bits / 32 : divide_up(run_bytes, 4);
+    if (!is_long) return multiply_blocks(p);
     for (i64 row = 0; row < p->row_count; row += PART_ROWS) multiply_parts(p, row);
 }
 
-#define PRODUCT_OF_ARGUMENTS(format)                                                                         \
+#define PRODUCT_OF_ARGUMENTS(...)                                                                            \
     (Product) {                                                                                              \
-        left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel, panel_stride, width, \
-            (const char *)upcoming, sums, sums_stride, format                                                \
+        (const char *)left, rows, row_count, run_offsets, run_count, run_length, (const char *)panel,        \
+            panel_stride, width, (const char *)upcoming, (f32 *)sums, sums_stride, __VA_ARGS__               \
     }
 
-void multiply_panel(const f32 *left, const i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
-                    i64 run_length, const f32 *panel, i64 panel_stride, i64 width, const f32 *upcoming,
-                    f32 *sums, i64 sums_stride) {
-    multiply(&PRODUCT_OF_ARGUMENTS(AS_F32));
+void multiply_panel(PANEL_PARAMETERS(f32, f32, f32)) {
+    multiply(&PRODUCT_OF_ARGUMENTS(FLOATS, &TILES_OF_FLOATS));
 }
 
-PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS(AS_BF16)); }
-PANEL_KERNEL(f32, f16) { multiply(&PRODUCT_OF_ARGUMENTS(AS_F16)); }
+PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS(BF16_WEIGHTS, &TILES_OF_BF16_WEIGHTS)); }
+PANEL_KERNEL(f32, f16) { multiply(&PRODUCT_OF_ARGUMENTS(F16_WEIGHTS, &TILES_OF_F16_WEIGHTS)); }
+
+void multiply_pairs(PANEL_PARAMETERS(bf16, bf16, f32)) {
+    multiply(&PRODUCT_OF_ARGUMENTS(PAIRS, BEST_TILES(PAIRS)));
+}
+
+void multiply_quads(PANEL_PARAMETERS(u8, i8, i32)) {
+    multiply(&PRODUCT_OF_ARGUMENTS(QUADS, BEST_TILES(QUADS)));
+}
+
+void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros) {
+    multiply(&PRODUCT_OF_ARGUMENTS(CODES, &TILES_OF_CODES, .code_bits = bits, .header_rows = 1 + has_zeros));
+}

@@ -62,7 +62,7 @@ INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
     })
 
 // An instruction set supplies REGISTER_COUNT, vmask with its conversions to and from bits, comparisons,
-// select, masked accesses, loads of 16-bit elements, fma, at_least, at_most, sqrt and the roundings.
+// select, masked accesses, accesses of narrow elements, fma, at_least, at_most, sqrt and the roundings.
 #include INSTRUCTION_SET
 
 INLINE vf32 load_bf16_vf32(const bf16 *from) { return from_bits_vf32(load_extended_vu32(from) << 16); }
@@ -132,6 +132,8 @@ INLINE vf32 unless_far_vf32(vf32 near, vf32 x, boolean cosine) {
     boolean any = any_vmask(lt_vf32(splat_vf32(FAR_ANGLE), abs_vf32(x)));
     return __builtin_expect(any, 0) ? mend_far_lanes(near, x, cosine) : near;
 }
+
+#include "vector_integers.h"
 
 #define Real vf32
 #define RealBits vu32

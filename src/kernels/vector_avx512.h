@@ -45,6 +45,18 @@ INLINE void store_vmask(boolean *to, vmask v, vmask active) {
     __builtin_ia32_storedquqi128_mask((void *)to, __builtin_ia32_cvtmask2b128(v) & 1, active);
 }
 
+#define DEFINE_EXTENDING_ACCESSES(T, extension, size)                                                        \
+    INLINE vi32 load_v##T(const T *from, vmask active) {                                                     \
+        vi32 v;                                                                                              \
+        __asm__("vpmov" extension size "d %1, %0%{%2%}%{z%}"                                                 \
+                : "=v"(v)                                                                                    \
+                : "m"(*(const T(*)[LANES])from), "Yk"(active));                                              \
+        return v;                                                                                            \
+    }                                                                                                        \
+    INLINE void store_v##T(T to[], vi32 v, vmask active) {                                                   \
+        __asm__("vpmovd" size " %1, %0%{%2%}" : "+m"(*(T(*)[LANES])to) : "v"(v), "Yk"(active));              \
+    }
+
 INLINE vf32 fma_vf32(vf32 x, vf32 y, vf32 z) {
     return __builtin_ia32_vfmaddps512_mask(x, y, z, ALL_LANE_BITS, USUAL_ROUNDING);
 }

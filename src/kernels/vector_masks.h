@@ -37,3 +37,17 @@ INLINE void store_vmask(boolean *to, vmask v, vmask active) {
     vbyte bytes = __builtin_convertvector(v & 1, vbyte);
     copy_lanes(to, &bytes, 1, active);
 }
+
+#define SCALED_LANE(lane, factor) ((lane) * (factor))
+#define DEFINE_EXTENDING_ACCESSES(T, extension, size)                                                        \
+    INLINE vi32 load_v##T(const T *from, vmask active) {                                                     \
+        T elements[LANES] = {0};                                                                             \
+        copy_lanes(elements, from, sizeof(T), active);                                                       \
+        return (vi32){EACH_LANE(LANE_OF, elements)};                                                         \
+    }                                                                                                        \
+    INLINE void store_v##T(T to[], vi32 v, vmask active) {                                                   \
+        typedef T Parts __attribute__((vector_size(sizeof v)));                                              \
+        __auto_type low =                                                                                    \
+            __builtin_shufflevector((Parts)v, (Parts)v, EACH_LANE(SCALED_LANE, 4 / sizeof(T)));              \
+        copy_lanes(to, &low, sizeof(T), active);                                                             \
+    }

@@ -5,10 +5,12 @@
 
 void run_passes(Graph *g);
 
+void keep_products_quantized(Graph *g);
 void fold_constants(Graph *g);
 void recognize_attention(Graph *g);
 void narrow_broadcasts(Graph *g);
 void widen_scans(Graph *g);
+void round_products(Graph *g);
 void fuse(Graph *g);
 void recognize_activations(Graph *g);
 void split_axes(Graph *g);

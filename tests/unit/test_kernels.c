@@ -95,6 +95,79 @@ static void blocking_changes_no_bit(void **state) {
     (void)state;
 }
 
+// Runs lie end to end, so a read past one finds the next, or the fence.
+typedef struct {
+    i64 rows, runs, length, width;
+    i64 group; // 2 for pairs, 4 for quads
+} Words;
+
+static void fill_narrow(void *elements, i64 at, i64 group, u64 *seed) {
+    if (group == 2)
+        ((bf16 *)elements)[at] = narrow_bf16(random_real(seed));
+    else
+        ((u8 *)elements)[at] = (u8)random_bits(seed);
+}
+
+static i64 place_in_panel(Words w, i64 run, i64 k, i64 n) {
+    return ((run * ((w.length + w.group - 1) / w.group) + k / w.group) * w.width + n) * w.group + k % w.group;
+}
+
+static void check_word_sum(Words w, const void *left, const void *panel, const void *sums, i64 m, i64 n) {
+    f32 real = 0;
+    i32 integer = 0;
+    for (i64 run = 0; run < w.runs; run++)
+        for (i64 step = 0; step <= w.length; step++) {
+            i64 k = w.group == 2 ? step ^ 1 : step;
+            if (k >= w.length) continue;
+            i64 at = (m * w.runs + run) * w.length + k, place = place_in_panel(w, run, k, n);
+            if (w.group == 2)
+                real += widen_bf16(((const bf16 *)left)[at]) * widen_bf16(((const bf16 *)panel)[place]);
+            else
+                integer += ((const u8 *)left)[at] * ((const i8 *)panel)[place];
+        }
+    if (w.group == 2)
+        assert_same(((const f32 *)sums)[m * w.width + n], real);
+    else
+        assert_int_equal(((const i32 *)sums)[m * w.width + n], integer);
+}
+
+static void check_words(Words w, u64 *seed) {
+    size_t bytes = 4 / (size_t)w.group;
+    Fenced left = fenced_new(w.rows * w.runs * w.length, bytes), sums = fenced_untouched(w.rows * w.width);
+    Fenced panel = fenced_new(place_in_panel(w, w.runs, 0, 0), bytes);
+    Fenced rows = fenced_new(w.rows, sizeof(i64)), offsets = fenced_new(w.runs, sizeof(i64));
+    for (i64 m = 0; m < w.rows; m++) ((i64 *)rows.data)[m] = m * w.runs * w.length;
+    for (i64 at = 0; at < w.rows * w.runs * w.length; at++) fill_narrow(left.data, at, w.group, seed);
+    for (i64 run = 0; run < w.runs; run++) {
+        ((i64 *)offsets.data)[run] = run * w.length;
+        for (i64 at = 0; at < w.length * w.width; at++)
+            fill_narrow(panel.data, place_in_panel(w, run, at / w.width, at % w.width), w.group, seed);
+    }
+    if (w.group == 2)
+        multiply_pairs(left.data, rows.data, w.rows, offsets.data, w.runs, w.length, panel.data, w.width,
+                       w.width, NULL, sums.data, w.width);
+    else
+        multiply_quads(left.data, rows.data, w.rows, offsets.data, w.runs, w.length, panel.data, w.width,
+                       w.width, NULL, sums.data, w.width);
+    for (i64 at = 0; at < w.rows * w.width; at++)
+        check_word_sum(w, left.data, panel.data, sums.data, at / w.width, at % w.width);
+    Fenced buffers[] = {left, panel, sums, rows, offsets};
+    for (int at = 0; at < LENGTH_OF(buffers); at++) fenced_free(buffers[at]);
+}
+
+static void pairs_and_quads_have_the_same_sums_on_every_cpu(void **state) {
+    u64 seed = 7;
+    for (i64 group = 2; group <= 4; group += 2) {
+        for (i64 rows = 0; rows <= 2 * TILE_ROWS + 1; rows++)
+            for (i64 width = WIDEST_LANES; width <= PANEL_WIDTH; width += WIDEST_LANES)
+                check_words((Words){rows, random_below(&seed, 4), random_below(&seed, 20), width, group},
+                            &seed);
+        for (i64 length = 2100; length < 2104; length++)
+            check_words((Words){7, 2, length, PANEL_WIDTH, group}, &seed);
+    }
+    (void)state;
+}
+
 static void transposing_writes_only_the_block(void **state) {
     const i64 sizes[] = {0, 1, 3, 4, 8, 15, 16, 17, 32, 45};
     u64 seed = 3;
@@ -209,6 +282,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tile_is_one_chain_of_multiply_adds),
         cmocka_unit_test(blocking_changes_no_bit),
+        cmocka_unit_test(pairs_and_quads_have_the_same_sums_on_every_cpu),
         cmocka_unit_test(every_finite_f16_is_widened_exactly),
         cmocka_unit_test(transposing_writes_only_the_block),
         cmocka_unit_test(rows_are_exponentiated),

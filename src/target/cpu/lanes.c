@@ -1,5 +1,5 @@
-// Scalars, a vector of elements at a time. Floats and bools have vectors. Whatever else varies from lane to
-// lane is computed by a small loop over the lanes, so every scalar can be printed.
+// Scalars, a vector of elements at a time. f32, bf16, bools and small integers have vectors. Whatever else
+// varies from lane to lane is computed by a small loop over the lanes, so every scalar can be printed.
 #include "target/cpu/lanes.h"
 
 #include <math.h>
@@ -17,16 +17,22 @@ typedef struct {
 
 static const char *print_vector(Printer *p, const Scalar *x, const Lanes *lanes);
 
-static const char *vector_type(const Scalar *x) { return x->type == TYPE_BOOL ? "vmask" : "vf32"; }
+static const char *const VECTOR_TYPES[TYPE_COUNT] = {
+    [TYPE_BOOL] = "vmask", [TYPE_F32] = "vf32", [TYPE_BF16] = "vi32", [TYPE_I32] = "vi32",
+    [TYPE_I16] = "vi32",   [TYPE_U16] = "vi32", [TYPE_I8] = "vi32",   [TYPE_U8] = "vi32",
+};
+
+bool has_vector(const Scalar *x) { return VECTOR_TYPES[x->type]; }
+static const char *vector_type(const Scalar *x) { return VECTOR_TYPES[x->type]; }
+static bool in_integer_lanes(const Scalar *x) { return x->type != TYPE_F32 && x->type != TYPE_BOOL; }
 static const char *active_mask(const Lanes *lanes) {
     return lanes->active ? lanes->active : "splat_vmask(1)";
 }
-static bool has_vector(const Scalar *x) { return x->type == TYPE_F32 || x->type == TYPE_BOOL; }
 
 static const char *lane_by_lane(Printer *p, const Scalar *x, const Lanes *lanes) {
     const Atom *atom = expr_as_atom(lanes->variable);
     const char *name = temporary(p, "t"), *first = print_expr(p, lanes->variable);
-    line(p, x->type == TYPE_BOOL ? "u32 %s = 0;" : "vf32 %s = {0};", name);
+    line(p, "%s %s = {0};", x->type == TYPE_BOOL ? "u32" : vector_type(x), name);
     line(p, "for (int each = 0; each < LANES; each++) {");
     if (lanes->active) line(p, "if (!lane_of_vmask(%s, each)) continue;", lanes->active);
     // What is known of the first lane does not hold for the others.
@@ -54,9 +60,11 @@ static const char *call_by_lane(Printer *p, const Scalar *x, const char *const *
 
 static const char *print_load(Printer *p, const Scalar *x, const Lanes *lanes) {
     const Expr *stride = scalar_stride(p->g, x->args[0], lanes->variable);
-    if (!stride || (x->type == TYPE_BOOL && !expr_is(stride, 1))) return NULL;
+    if (!stride || (x->type != TYPE_F32 && !expr_is(stride, 1))) return NULL;
     const char *first = print_place(p, x);
     if (x->type == TYPE_BOOL) return formatted(p, "load_vmask(&%s, %s)", first, active_mask(lanes));
+    if (in_integer_lanes(x))
+        return formatted(p, "load_v%s(&%s, %s)", TYPES[x->type].c_name, first, active_mask(lanes));
     if (!expr_is(stride, 1))
         return formatted(p, "load_strided_vf32(&%s, %s, %s)", first, print_expr(p, stride),
                          active_mask(lanes));
@@ -133,6 +141,23 @@ static const char *print_clamp(Printer *p, const Scalar *x, const char *const *o
     return rectifies ? formatted(p, "(%s + 0.0F)", text) : text;
 }
 
+// Whether x is a cast or a function that vector_integers.h has.
+static bool has_integer_form(const Scalar *x) {
+    Type from = x->args[0]->type;
+    if (x->kind == SCALAR_CAST)
+        return from == TYPE_F32 || x->type == TYPE_F32 || (type_is_integer(from) && type_is_integer(x->type));
+    return (x->function >= FN_ADD && x->function <= FN_MUL) ||
+           (x->function >= FN_AND && x->function <= FN_XOR);
+}
+
+static const char *print_integer_form(Printer *p, const Scalar *x, const char *const *operands) {
+    const Scalar *first = x->args[0];
+    const char *text = x->kind == SCALAR_CAST ? operands[0] : print_call(p, x->function, "vi32", operands);
+    if (x->type == TYPE_I32 && first->type != TYPE_F32) return text;
+    return formatted(p, "cast_v%s_%s(%s)", TYPES[x->type].c_name,
+                     first->type == TYPE_BF16 ? "vbf16" : vector_type(first), text);
+}
+
 // NULL if x has no vector form.
 static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes) {
     if (x->kind == SCALAR_INDEX) return print_bound(p, x, lanes);
@@ -146,8 +171,12 @@ static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes
     bool logic = x->function >= FN_AND && x->function <= FN_NOT;
     if (!has_vector(x->args[0]) || (x->kind == SCALAR_APPLY && operand == TYPE_BOOL && !logic)) return NULL;
 
+    bool integers = x->kind != SCALAR_SELECT && (in_integer_lanes(x) || in_integer_lanes(x->args[0]));
+    if (integers && !has_integer_form(x)) return NULL;
+
     const char *operands[3] = {0};
     for (int k = 0; k < x->count; k++) operands[k] = print_vector(p, x->args[k], lanes);
+    if (integers) return print_integer_form(p, x, operands);
     if (x->kind == SCALAR_SELECT)
         return formatted(p, "select_%s(%s, %s, %s)", vector_type(x), operands[0], operands[1], operands[2]);
     if (x->kind == SCALAR_CAST)
@@ -210,6 +239,9 @@ static void print_stores(Printer *p, const Lanes *lanes, const void *loop) {
             const char *place = print_place(p, s->places.items[k]);
             if (s->values.items[k]->type == TYPE_BOOL)
                 line(p, "store_vmask(&%s, %s, %s);", place, values[k], active_mask(lanes));
+            else if (in_integer_lanes(s->values.items[k]))
+                line(p, "store_v%s(&%s, %s, %s);", TYPES[s->values.items[k]->type].c_name, place, values[k],
+                     active_mask(lanes));
             else if (lanes->active)
                 line(p, "store_masked_vf32(&%s, %s, %s);", place, values[k], lanes->active);
             else

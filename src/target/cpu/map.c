@@ -1,6 +1,7 @@
 // Loop nests for elementwise work and reductions.
 #include "ir/transform.h"
 #include "loops/strides.h"
+#include "target/cpu/lanes.h"
 #include "target/cpu/schedules.h"
 
 enum {
@@ -52,8 +53,7 @@ static bool computes_with_floats(Graph *g, const Scalar *x) {
 // A reduction that is not inside a vector loop spreads its own innermost axis over the lanes.
 static bool suits_lanes(Graph *g, const Scalar *value, const Expr *variable, const Expr *count) {
     if (expr_bounds(g->arith, count).high < FEWEST_LANES) return false;
-    if (value->type != TYPE_F32 && (value->type != TYPE_BOOL || !computes_with_floats(g, value)))
-        return false;
+    if (!has_vector(value) || (value->type == TYPE_BOOL && !computes_with_floats(g, value))) return false;
     const Scalar *reduction = scalar_reduction(value);
     if (!reduction) return true;
     int last = reduction->extents->rank - 1;

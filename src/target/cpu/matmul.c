@@ -31,11 +31,17 @@ static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Ra
     return kernel_parameter(k, matmul->left->source);
 }
 
+static Panels pack(Kernel *k, const Matmul *matmul, Runs *runs) {
+    Panels panels;
+    if (is_narrow(matmul)) return pack_words(k, *matmul, runs);
+    return pack_codes(k, matmul, runs, &panels) ? panels : pack_right(k, matmul);
+}
+
 void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Runs runs = arrange_left(g, value, &matmul);
-    Panels right = pack_right(k, &matmul);
+    Panels right = pack(k, &matmul, &runs);
     Split blocks = split_evenly(a, shape_count(g, &matmul.rows.extents), BLOCK_ROWS, TILE_ROWS);
 
     const Scalar *result = kernel_result(k, value);
@@ -54,7 +60,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
         k, &(PanelProduct){element(k, left, zero), row_offsets, task.rows, run_offsets, run_count,
                            shape_count(g, &runs.within.extents), element(k, panels, task.offset),
                            element(k, panels, task.next_offset), expr_scale(a, vectors, WIDEST_LANES),
-                           element(k, sums, zero), right.width, right.width});
+                           element(k, sums, zero), right.width, right.width, right.codes});
 
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), task.rows.first, task.rows.end);
     const Scalar *sum =

@@ -52,13 +52,14 @@ static int64_t shared_out_width(Graph *g, const Matmul *matmul, const Expr *colu
     return one_tile && evens_out ? narrower : width;
 }
 
-Panels pack_right(Kernel *k, const Matmul *matmul) {
+Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Panels panels = {.columns = shape_count(g, &matmul->columns.extents)};
     panels.width = expr_int(a, shared_out_width(g, matmul, panels.columns));
     panels.count = expr_ceil_div(a, panels.columns, panels.width);
-    panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents), panels.width);
+    panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents),
+                           expr_mul(a, panels.width, shape_count(g, &members->extents)));
 
     const Expr *panel = kernel_variable(k, "panel"), *lane = kernel_variable(k, "lane");
     const Expr *column = grid_offset(a, panel, panels.width, lane);
@@ -66,11 +67,32 @@ Panels pack_right(Kernel *k, const Matmul *matmul) {
     axes_append(g, &axes, panel, panels.count);
     axes = axes_join(g, axes, &matmul->depth);
     axes_append(g, &axes, lane, panels.width);
+    axes = axes_join(g, axes, members);
     const Scalar *padded = scalar_select(g, scalar_condition(g, expr_lt(a, column, panels.columns)),
                                          scalar_at_offset(g, matmul->right, &matmul->columns, column),
                                          scalar_of(g, matmul->right->type, 0));
-    panels.packed = narrowed_if_exact(g, stored_along(g, padded, &axes));
+    panels.packed = stored_along(g, padded, &axes);
     return panels;
+}
+
+Panels pack_right(Kernel *k, const Matmul *matmul) {
+    Panels panels = pack_with_members(k, matmul, &(Axes){0});
+    panels.packed = narrowed_if_exact(k->g, panels.packed);
+    return panels;
+}
+
+Panels pack_words(Kernel *k, Matmul matmul, const Runs *runs) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *word = kernel_variable(k, "word"), *member = kernel_variable(k, "member");
+    const Expr *group = expr_int(a, 4 / TYPES[matmul.right->type].bytes);
+    const Expr *length = shape_count(g, &runs->within.extents), *place = grid_offset(a, word, group, member);
+    matmul.right = scalar_select(g, scalar_condition(g, expr_lt(a, place, length)),
+                                 scalar_at_offset(g, matmul.right, &runs->within, place),
+                                 scalar_of(g, matmul.right->type, 0));
+    matmul.depth = runs->between;
+    axes_append(g, &matmul.depth, word, expr_ceil_div(a, length, group));
+    return pack_with_members(k, &matmul, &(Axes){{1, {member}}, {1, {group}}});
 }
 
 // The panel that a task's thread is likely to want next, as an offset into the packed ones. At the end of its
@@ -121,17 +143,30 @@ void store_columns(Kernel *k, const Matmul *matmul, const PanelTask *task, const
                 scalar_at_offset(k->g, value, &matmul->columns, task->column));
 }
 
+static const char *panel_kernel(const PanelProduct *product) {
+    if (product->codes.bits) return "multiply_codes";
+    if (product->left->type == TYPE_BF16) return "multiply_pairs";
+    return product->left->type == TYPE_U8 ? "multiply_quads" : PANEL_KERNELS[product->panel->type];
+}
+
 void multiply_panel_call(Kernel *k, const PanelProduct *product) {
     Arith *a = k->g->arith;
     const Expr *zero = expr_int(a, 0);
     bool has_runs = product->run_offsets;
-    call(k, NULL, PANEL_KERNELS[product->panel->type], (Argument){product->left, true},
-         address_argument(k, product->row_offsets, zero),
-         number_argument(k, expr_sub(a, product->rows.end, product->rows.first)),
-         has_runs ? address_argument(k, product->run_offsets, zero) : (Argument){0},
-         number_argument(k, has_runs ? product->run_count : expr_int(a, 1)),
-         number_argument(k, product->run_length), (Argument){product->panel, true},
-         number_argument(k, product->panel_stride ? product->panel_stride : product->width),
-         number_argument(k, product->width), (Argument){product->upcoming, true},
-         (Argument){product->sums, true}, number_argument(k, product->sums_stride));
+    Argument arguments[] = {
+        {product->left, true},
+        address_argument(k, product->row_offsets, zero),
+        number_argument(k, expr_sub(a, product->rows.end, product->rows.first)),
+        has_runs ? address_argument(k, product->run_offsets, zero) : (Argument){0},
+        number_argument(k, has_runs ? product->run_count : expr_int(a, 1)),
+        number_argument(k, product->run_length),
+        (Argument){product->panel, true},
+        number_argument(k, product->panel_stride ? product->panel_stride : product->width),
+        number_argument(k, product->width),
+        (Argument){product->upcoming, true},
+        (Argument){product->sums, true},
+        number_argument(k, product->sums_stride),
+        number_argument(k, expr_int(a, product->codes.bits)),
+        number_argument(k, expr_int(a, product->codes.has_zeros))};
+    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - (product->codes.bits ? 0 : 2), arguments);
 }

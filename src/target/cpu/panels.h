@@ -9,12 +9,24 @@ bool has_panel_kernel(Type type);
 int64_t panel_width(const Expr *columns);
 
 typedef struct {
-    Value *packed; // [batch..., panel, depth..., lane], with zeros past the last column; in 16 bits if that
-                   // is exact
+    int bits;
+    bool has_zeros;
+} CodeFormat;
+
+typedef struct {
+    // [batch..., panel, depth..., lane], with zeros past the last column; in 16 bits if that is exact
+    Value *packed;
     const Expr *columns, *width, *count, *size;
+    CodeFormat codes; // if they hold codes
 } Panels;
 
+// With `members`, which are more axes of the depth, after the lane.
+Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members);
 Panels pack_right(Kernel *k, const Matmul *matmul);
+// For a narrow matmul, as 32-bit words.
+Panels pack_words(Kernel *k, Matmul matmul, const Runs *runs);
+// Returns false unless the right side is quantised weights. Otherwise makes each of their blocks a run.
+bool pack_codes(Kernel *k, const Matmul *matmul, Runs *runs, Panels *panels);
 
 typedef struct {
     Range rows, columns;
@@ -40,6 +52,7 @@ typedef struct {
     const Scalar *sums;
     const Expr *sums_stride;
     const Expr *panel_stride; // if it is not the width
+    CodeFormat codes;
 } PanelProduct;
 
 void multiply_panel_call(Kernel *k, const PanelProduct *product);

@@ -105,8 +105,8 @@ void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul) {
         Flat row = {kernel_variable(k, "row"), &matmul.rows},
              column = {kernel_variable(k, "column"), &matmul.columns};
         Flat depth = {kernel_variable(k, "depth"), &matmul.depth};
-        Argument left = reading_function(k, "left", row, depth, matmul.left);
-        Argument right = reading_function(k, "right", depth, column, matmul.right);
+        Argument left = reading_function(k, "left", row, depth, scalar_cast(g, TYPE_F32, matmul.left));
+        Argument right = reading_function(k, "right", depth, column, scalar_cast(g, TYPE_F32, matmul.right));
         Argument finish = finishing_function(k, row, column, kernel_result(k, value), value->body);
         call(k, NULL, TILES[size].function, grid.first_row, grid.rows, grid.first_column, grid.columns,
              number_argument(k, shape_count(g, &matmul.depth.extents)), left, right, finish);

@@ -3,7 +3,7 @@
 static void add_compute(Plan *plan, const char *name, Value *value) {
     Matmul matmul;
     Attention attention;
-    if (match_matmul(plan->g, value, &matmul))
+    if (match_matmul(plan->g, value, &matmul) && matmul.sum->type == TYPE_F32)
         add_matmul(plan, name, value, matmul);
     else if (match_attention(plan->g, value, &attention))
         add_attention(plan, value, &attention);
