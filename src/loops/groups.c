@@ -54,6 +54,12 @@ static bool reduces_along_memory(Graph *g, const Scalar *reduction) {
     return false;
 }
 
+// Such as the least and the greatest of a row, which need to fetch it only once.
+static bool reduce_same_terms(const Value *one, const Value *other) {
+    const Scalar *first = scalar_reduction(one->body), *second = scalar_reduction(other->body);
+    return first && second && first->args[0] == second->args[0];
+}
+
 // The longest group that starts at `first`. Its rows are those of a reduction among the first two values.
 static Group longest_group(Graph *g, const Values *values, int first) {
     Group alone = {0}, group = {0};
@@ -70,7 +76,8 @@ static Group longest_group(Graph *g, const Values *values, int first) {
     if (!rows.rank && (length < 0 || length > 1 << 14)) return alone;
     for (int at = first; at < values->count && group.stages.count < MAX_STAGES; at++) {
         int reads = 0;
-        if (!fits_rows(g, values->items[at], &group, &rows, &reads) || (at > first && !reads)) break;
+        if (!fits_rows(g, values->items[at], &group, &rows, &reads)) break;
+        if (at > first && !reads && !reduce_same_terms(values->items[at - 1], values->items[at])) break;
         push(g, &group.stages, values->items[at]);
     }
     return group.stages.count > 1 ? group : alone;

@@ -158,12 +158,31 @@ static Value *lay_out(Graph *g, Value *old, Value fields, void *context) {
     return unpermuted_view(g, value, fields.shape, &order);
 }
 
+// Attention can write in any order, so it takes that of an elementwise user, unless a matmul has asked.
+static void want_attention_in_order(Graph *g, Layouts *layouts, const Value *user) {
+    Scalars parts = scalar_parts(g, user->body);
+    Axes axes = domain_axes(g, user);
+    each (part, parts) {
+        const Value *source = (*part)->source;
+        const Scalar *reduction = source && source->op == OP_COMPUTE ? scalar_reduction(source->body) : NULL;
+        if (!reduction || reduction->kind != SCALAR_ATTEND || map_get(&layouts->wanted, source)) continue;
+        int keys[MAX_RANK];
+        for (int axis = 0; axis < (*part)->count; axis++)
+            keys[axis] = first_mentioned((*part)->args[axis], &axes);
+        Order order = sorted_by(keys, (*part)->count);
+        if (order.rank && order.axes[order.rank - 1] == order.rank - 1)
+            map_put(g->job, &layouts->wanted, source, keep(g, Order, order));
+    }
+}
+
 void choose_layouts(Graph *g) {
     Layouts layouts = {0};
     Values order = graph_order(g);
     each (output, g->outputs) map_put(g->job, &layouts.outputs, output->value, output);
     each (value, order) {
         each (passed, (*value)->passed) map_put(g->job, &layouts.outputs, *passed, *passed);
+        if ((*value)->op == OP_COMPUTE && !(*value)->body->reduces)
+            want_attention_in_order(g, &layouts, *value);
         Matmul matmul;
         if (match_matmul(g, *value, &matmul) && matmul.left->source)
             map_put(g->job, &layouts.wanted, matmul.left->source,

@@ -5,7 +5,24 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-enum { FEW_RESULTS = 256, TERMS_PER_PART = 1 << 13, MOST_PARTS = 256, PART_UNIT = 64 };
+enum { FEW_RESULTS = 256, TERMS_PER_PART = 1 << 13, MOST_PARTS = 256, PART_UNIT = 64, LONG_ROW = 128 };
+
+static bool has_long_rows(const Shape *extents) {
+    const Expr *length = extents->at[extents->rank - 1];
+    return extents->rank > 1 && expr_is_constant(length) && length->constant >= LONG_ROW &&
+           length->constant <= TERMS_PER_PART;
+}
+
+// Rows make parts with plain indices, and each can be reduced by the kernel that has just written it.
+static const Scalar *reduce_by_rows(Graph *g, const Scalar *whole) {
+    Shape rows = *whole->extents;
+    rows.rank--;
+    Shape length = {1, {rows.at[rows.rank]}}, position = axes_of(g, rows.rank);
+    shape_append(g, &position, g->reduction_axes[0]);
+    const Scalar *term = scalar_substitute(g, whole->args[0], g->reduction_axes, &position);
+    Value *partial = graph_compute(g, rows, scalar_reduce(g, whole->function, length, term));
+    return scalar_reduce(g, whole->function, rows, load(g, partial, reduction_axes_of(g, rows.rank)));
+}
 
 static Value *split(Graph *g, Value *old, Value fields, void *context) {
     Arith *a = g->arith;
@@ -19,6 +36,11 @@ static Value *split(Graph *g, Value *old, Value fields, void *context) {
     const Expr *terms = shape_count(g, whole->extents);
     if (map_get(&guarded, whole) || expr_bounds(a, terms).high < 4L * TERMS_PER_PART)
         return rebuild(g, old, fields, context);
+
+    if (!fields.shape.rank && has_long_rows(whole->extents)) {
+        fields.body = scalar_replace(g, fields.body, whole, reduce_by_rows(g, whole));
+        return graph_build(g, fields);
+    }
 
     // A reduction's extents cannot vary, so the last part is padded with the identity.
     const Expr *count =
