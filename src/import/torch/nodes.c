@@ -4,9 +4,9 @@
 #include "import/torch/importer.h"
 #include "import/torch/torch.h"
 
-static const Operator *const TABLES[] = {ATEN_ELEMENTWISE, ATEN_VIEWS,      ATEN_SHAPES,
-                                         ATEN_FACTORIES,   ATEN_REDUCTIONS, ATEN_LAYERS,
-                                         ATEN_WINDOWS,     ATEN_INDEXING,   ATEN_CONTROL};
+static const Operator *const TABLES[] = {ATEN_ELEMENTWISE, ATEN_VIEWS,    ATEN_SHAPES,  ATEN_FACTORIES,
+                                         ATEN_REDUCTIONS,  ATEN_LAYERS,   ATEN_WINDOWS, ATEN_INDEXING,
+                                         ATEN_CONTROL,     ATEN_RECURRENT};
 
 Map *index_operators(Job *job) {
     Map *operators = allocate(job, Map, 1);
