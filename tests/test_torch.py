@@ -174,6 +174,25 @@ def test_whole_tens_of_three_elements_are_none():
     assert pliant.compile(program)(torch.randn(3)).shape == (0, 10)
 
 
+def test_columns_fold_back_into_images_of_any_batch():
+    def fold(x):
+        return F.fold(x[:, :, None] * torch.arange(12.0), (4, 5), (2, 2), padding=(1, 0), stride=(2, 1))
+
+    model = pliant.compile(archive(rows_program(fold)))
+    for x in torch.randn(1, 4), torch.randn(3, 4):
+        assert_close(model(x), fold(x))
+
+
+def test_random_ops_have_their_distributions():
+    def draw(x):
+        return torch.rand_like(x), torch.randn(x.shape), torch.randperm(x.shape[0])
+
+    uniform, normal, order = pliant.compile(rows_program(draw))(torch.empty(5000, 4))
+    moments = [*torch.var_mean(uniform), *torch.var_mean(normal)]
+    assert_close(torch.stack(moments), torch.tensor([1 / 12, 0.5, 1, 0]), rtol=0.05, atol=0.03)
+    assert sorted(order.tolist()) == list(range(5000)) != order.tolist()
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_weights_keep_their_strides_offsets_and_type(dtype):
     module = nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 4), nn.Linear(4, 3)).to(dtype)
@@ -464,6 +483,11 @@ def test_the_backend_computes_gradients():
     x = torch.randn(2, 4, 10, 12)
     got = torch.autograd.grad(torch.compile(module, backend=backend)(x).sum(), module.parameters())
     assert_close(got, torch.autograd.grad(module(x).sum(), module.parameters()), rtol=1e-3, atol=1e-3)
+
+
+def test_the_backend_refuses_to_draw_the_same_numbers_on_every_call():
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="ignore PyTorch's generator"):
+        torch.compile(lambda x: x + torch.rand_like(x), backend=backend)(torch.ones(3))
 
 
 def test_the_entry_point_names_the_backend():

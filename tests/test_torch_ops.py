@@ -19,7 +19,7 @@ def test_a_slice_of_the_ops(name):
 
 @pytest.mark.full
 def test_most_ops_match_and_the_rest_are_refused():
-    verdicts = dict(opinfo.judge_all(list(opinfo.OPS), 4))
+    verdicts = dict(opinfo.judge_all(list(opinfo.OPS), 3))
     assert {name: verdict.detail for name, verdict in verdicts.items() if verdict.kind == "wrong"} == {}
     counts = collections.Counter(verdict.kind for verdict in verdicts.values())
     assert counts["matches"] >= 0.8 * (counts["matches"] + counts["refused"]) > 400

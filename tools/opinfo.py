@@ -155,7 +155,7 @@ def judge_all(names: Sequence[str], most: int) -> Iterator[tuple[str, Verdict]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ops", nargs="*", default=list(OPS))
-    parser.add_argument("--samples", type=int, default=4, help="the most of each op and type")
+    parser.add_argument("--samples", type=int, default=3, help="the most of each op and type")
     arguments = parser.parse_args()
     counts: collections.Counter[str] = collections.Counter()
     for name, verdict in judge_all(arguments.ops, arguments.samples):

@@ -13,7 +13,7 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils import _pytree as pytree
 
 import pliant
-from pliant.exported import decompositions
+from pliant.exported import decompositions, ops_in
 
 ARGUMENT_KINDS = {
     torch.Tensor: signature.TensorArgument,
@@ -92,6 +92,10 @@ def backend(module: Any, example_inputs: list[Any], *, options: dict[str, Any] |
     """Compiles the graphs that Dynamo captures. `options` are the keywords of `pliant.compile`."""
 
     def compile_graph(graph: Any, _: list[Any]) -> Any:
+        if draws := [str(op) for op in ops_in(graph) if op.name().startswith("aten::rand")]:
+            raise pliant.CompileError(
+                f"{draws[0]} would ignore PyTorch's generator: keep it outside torch.compile"
+            )
         orders = [traced_order(traced(result)) for result in graph.graph.output_node().args[0]]
         with unset_fake_temporarily():
             model: Callable[..., Any] = pliant.compile(as_program(graph), **(options or {}))

@@ -34,8 +34,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     }
 
 
-def ops_in(program: Any) -> Iterator[Any]:
-    for module in program.graph_module.modules():
+def ops_in(graph_module: Any) -> Iterator[Any]:
+    for module in graph_module.modules():
         yield from (
             node.target for node in module.graph.nodes if isinstance(node.target, torch._ops.OpOverload)
         )
@@ -45,7 +45,7 @@ def decomposed(program: Any) -> Any:
     try:
         result = program.run_decompositions(decompositions())
     except Exception as error:
-        missing = ", ".join(sorted({str(op) for op in ops_in(program) if not is_supported(op)}))
+        missing = ", ".join(sorted({str(op) for op in ops_in(program.graph_module) if not is_supported(op)}))
         raise CompileError(
             f"the model needs ops that PyTorch failed to decompose: {missing}: {error}"
         ) from error
@@ -55,7 +55,9 @@ def decomposed(program: Any) -> Any:
 
 def archive_of(program: Any) -> bytes:
     """The bytes of a .pt2 file, in which whatever the importer lacks is decomposed."""
-    program = copy.copy(program) if all(map(is_supported, ops_in(program))) else decomposed(program)
+    program = (
+        copy.copy(program) if all(map(is_supported, ops_in(program.graph_module))) else decomposed(program)
+    )
     program.example_inputs = None  # they would be pickled
     file = io.BytesIO()
     try:

@@ -47,7 +47,8 @@ static const char *read_path(Translator *t) {
 }
 
 static int input_position(Translator *t, const char *path) {
-    if (!strncmp(path, "flat_args_", strlen("flat_args_"))) return atoi(path + strlen("flat_args_"));
+    if (!strncmp(path, "flat_args_", strlen("flat_args_")))
+        return (int)strtol(path + strlen("flat_args_"), NULL, 10);
     // A keyword that lands in **kwargs keeps its own name, and a name that Python has taken gets a number.
     const char *inner = strchr(path, '_');
     const char *spellings[] = {path, formatted(t, "%s_1", path), inner ? inner + 1 : path};

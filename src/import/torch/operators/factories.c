@@ -1,11 +1,20 @@
 // Ops that make tensors and numbers from sizes. What PyTorch leaves uninitialised is zero.
 #include "import/torch/importer.h"
 
+static Shape new_shape(Call *c) {
+    if (find_argument(c, "size")) return size_shape(c, "size");
+    return optional(c, "self") ? tensor(c, "self")->shape : (Shape){0};
+}
+
 static Value *full(Graph *g, Call *c) {
-    Shape shape = find_argument(c, "size") ? size_shape(c, "size")
-                  : optional(c, "self")    ? tensor(c, "self")->shape
-                                           : (Shape){0};
-    return op_full(g, shape, scalar_cast(g, result_type(c), only_element(g, tensor(c, "value"))));
+    return op_full(g, new_shape(c), scalar_cast(g, result_type(c), only_element(g, tensor(c, "value"))));
+}
+
+static Value *uniform(Graph *g, Call *c) { return op_uniform(g, result_type(c), new_shape(c)); }
+static Value *normal(Graph *g, Call *c) { return op_normal(g, result_type(c), new_shape(c)); }
+
+static Value *permutation(Graph *g, Call *c) {
+    return op_arg_sort(g, op_uniform(g, TYPE_F64, SHAPE(one_size(c, "n"))), 0, one_size(c, "n"), false);
 }
 
 static Value *arange(Graph *g, Call *c) {
@@ -74,6 +83,9 @@ const Operator ATEN_FACTORIES[] = {
     {"empty_strided new_empty_strided empty_permuted",
                                                   "self? size? stride? physical_layout? value=0", full},
     {"linspace",                                  "start end steps",             linspace},
+    {"rand rand_like",                            "self? size?",                 uniform},
+    {"randn randn_like",                          "self? size?",                 normal},
+    {"randperm",                                  "n",                           permutation},
     {"item _local_scalar_dense",                  "self",                        item},
     {"sym_numel",                                 "self",                        count},
     {"sym_size.int",                              "self dim",                    size},

@@ -89,6 +89,10 @@ static Value *scan(Graph *g, Call *c) {
     return op_scan(g, on_type(c->op->function, x->type), x, self_axis(c, "dim"), false);
 }
 
+static Value *scan_log_sum_exp(Graph *g, Call *c) {
+    return op_log_scan_exp(g, tensor(c, "self"), self_axis(c, "dim"));
+}
+
 // The running extreme, and the last position that held it.
 static Value *scan_extreme(Graph *g, Call *c) {
     Value *x = op_widen(g, tensor(c, "self"));
@@ -181,6 +185,7 @@ const Operator ATEN_REDUCTIONS[] = {
     {"cummin",                   "self dim",                   scan_extreme, FN_MIN, AS_GIVEN},
     {"cumprod",                  "self dim",                   scan,         FN_MUL, AS_RESULT},
     {"cumsum",                   "self dim",                   scan,         FN_ADD, AS_RESULT},
+    {"logcumsumexp _logcumsumexp", "self dim",                 scan_log_sum_exp, AS_RESULT},
     {"softmax _softmax",         "self dim half_to_float?",    softmax,      AS_RESULT},
     {"log_softmax _log_softmax", "self dim half_to_float?",    log_softmax,  AS_RESULT},
     {"_safe_softmax",            "self dim",                   safe_softmax, AS_RESULT},

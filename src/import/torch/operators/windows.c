@@ -106,15 +106,16 @@ static Value *image_to_columns(Graph *g, Call *c) {
     return op_squeeze(g, as_columns(g, x, &window, scalar_of(g, x->type, 0)), !is_batched(c, 2));
 }
 
-// Adds each element where as_columns would have taken it from. Padding goes to a place past the end.
+// Adds each element where as_columns would have taken it from an image of this shape.
 static Value *from_columns(Graph *g, Value *columns, Shape shape, const Window *window) {
-    const Expr *count = shape_count(g, &shape);
-    Value *offsets = as_columns(g, op_offsets(g, shape), window, scalar_index(g, count));
-    ensure_shape(g, "the columns", columns, offsets->shape);
-    Value *sums =
-        op_scatter_elements(g, op_zeros(g, columns->type, SHAPE(expr_offset(g->arith, count, 1))),
-                            op_flatten(g, offsets, 0, 3), op_flatten(g, columns, 0, 3), 0, MERGE_ADD);
-    return op_reshape(g, op_narrow(g, sums, 0, expr_int(g->arith, 0), count), shape);
+    Shape counts = window_counts(g, window, op_zeros(g, columns->type, shape));
+    Shape rows = shape_join(g, SHAPE(shape.at[1]), window->kernel);
+    ensure_shape(g, "the columns", columns,
+                 SHAPE(shape.at[0], shape_count(g, &rows), shape_count(g, &counts)));
+    Value *windows = op_reshape(g, op_move_axis(g, columns, 2, 1),
+                                shape_join(g, shape_join(g, SHAPE(shape.at[0]), counts), rows));
+    windows = op_move_axis(g, windows, 1 + counts.rank, windows->shape.rank - 1);
+    return op_overlap_add(g, windows, window, shape_part(&shape, 2, shape.rank));
 }
 
 static Value *columns_to_image(Graph *g, Call *c) {
