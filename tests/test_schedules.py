@@ -16,9 +16,10 @@ def integers(*shape, dtype=np.float32):
     return np.random.default_rng(sum(shape)).integers(-9, 10, shape).astype(dtype)
 
 
-def run_on_any_threads(model, *inputs):
+def run_everywhere(model, *inputs):
+    """The tests' sums are exact or ordered, so neither threads nor vector width may change a bit."""
     alone = pliant.compile(model, threads=1)(*inputs)
-    np.testing.assert_array_equal(pliant.compile(model, threads=3)(*inputs), alone)
+    np.testing.assert_array_equal(pliant.compile(model, threads=3, cpu="portable")(*inputs), alone)
     return alone
 
 
@@ -46,7 +47,7 @@ def run_on_any_threads(model, *inputs):
 def test_maps_across_memory(nodes, expected):
     model = parse(18, f"(float[m,n] x) => (float[?,?] y) {{ {nodes} }}")
     for shape in MATRICES:
-        np.testing.assert_array_equal(run_on_any_threads(model, integers(*shape)), expected(integers(*shape)))
+        np.testing.assert_array_equal(run_everywhere(model, integers(*shape)), expected(integers(*shape)))
 
 
 @pytest.mark.parametrize("channels", [24, 48, 80, "c"])
@@ -60,7 +61,7 @@ def test_windows_over_channels_that_lie_last(channels):
     x = integers(1, 5, 7, 150 if channels == "c" else channels)
     padded = np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
     expected = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((4, 5)).clip(0)
-    np.testing.assert_array_equal(run_on_any_threads(model, x), expected)
+    np.testing.assert_array_equal(run_everywhere(model, x), expected)
 
 
 def test_clamps_keep_nan_and_give_zero_its_sign():
@@ -79,7 +80,7 @@ def test_products_of_each_type(name):
     scale = np.iinfo(dtype).max // 10 if dtype.kind == "i" else 1  # so that integers wrap
     for m, k, n in PRODUCTS:
         a, b = integers(m, k, dtype=dtype) * scale, integers(n, k, dtype=dtype)
-        np.testing.assert_array_equal(run_on_any_threads(model, a, b), a @ b.T)
+        np.testing.assert_array_equal(run_everywhere(model, a, b), a @ b.T)
 
 
 @pytest.mark.parametrize(("rows", "exact"), [("1", 2**17), ("m", 1 + 2**-8)], ids=["bf16", "f16"])
@@ -91,7 +92,7 @@ def test_weights_that_fit_16_bits_take_half_the_room(rows, exact, tmp_path):
         model = parse(18, f"(float[{rows},300] x) => (float[{rows},192] y) {{ y = MatMul(x, w) }}")
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
         x = integers(1 if rows == "1" else 20, 300)
-        np.testing.assert_array_equal(run_on_any_threads(model, x), x @ weights)
+        np.testing.assert_array_equal(run_everywhere(model, x), x @ weights)
         pliant.compile(model).save(tmp_path / "model.pliant")
         sizes.append((tmp_path / "model.pliant").stat().st_size)
     assert sizes[1] - sizes[0] > 0.4 * weights.nbytes
@@ -109,4 +110,4 @@ def test_rows_are_scattered_in_order_and_in_place():
         x, updates = (random.standard_normal((rows, channels), np.float32) for rows in (nodes, edges))
         places, sums = random.integers(nodes, size=(edges, 1)), -x
         np.add.at(sums, places[:, 0], updates)
-        np.testing.assert_array_equal(run_on_any_threads(model, x, places, updates), np.maximum(sums, 0))
+        np.testing.assert_array_equal(run_everywhere(model, x, places, updates), np.maximum(sums, 0))

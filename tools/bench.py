@@ -28,7 +28,7 @@ from streams import SECTIONS, STREAMS
 
 STARTUP = {"compile": startup.time_compiles, "load": startup.time_loads}
 USUAL_PEERS = ["ort", "openvino", "eager", "inductor"]
-PAUSE_SECONDS = 0.1  # for one contender's threads to stop spinning before the next one starts
+PAUSE_SECONDS = 0.25  # for one contender's threads to stop spinning before the next one starts
 LONGEST_TURN_SECONDS = 3  # a contender that takes longer has only one turn
 PROCESSES = multiprocessing.get_context("forkserver")
 

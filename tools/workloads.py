@@ -110,7 +110,7 @@ def decode(model: nn.Module, token: Tensor, *past: Tensor) -> tuple[Tensor, ...]
     cache = transformers.DynamicCache()
     for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
         cache.update(keys, values, layer)
-    logits = model(input_ids=token, past_key_values=cache).logits
+    logits = model(input_ids=token, cache=cache).logits
     return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
 
 
