@@ -55,7 +55,8 @@ def test_windows_over_channels_that_lie_last(channels):
     model = parse(
         18,
         f"""(float[1,h,w,{channels}] x) => (float[1,?,?,?] y) {{
-        planes = Transpose<perm = [0, 3, 1, 2]>(x)  most = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(planes)
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        most = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(planes)
         positive = Relu(most)  y = Transpose<perm = [0, 2, 3, 1]>(positive) }}""",
     )
     x = integers(1, 5, 7, 150 if channels == "c" else channels)
