@@ -82,6 +82,13 @@ def test_long_sums_are_accurate(count):
         assert {name: error for name, error in errors.items() if not error < 1e-4} == {}, (m, n)
 
 
+def test_a_long_sum_down_columns_keeps_infinities():
+    x = np.ones((3000, 3), "f4")
+    x[5, 1], x[5, 2], x[2500, 2] = np.inf, np.inf, -np.inf
+    model = pliant.compile(b"input x: f32[m, n]  y[j < n] = sum(i < m: x[i, j])  output y")
+    np.testing.assert_array_equal(model(x), [3000, np.inf, np.nan])
+
+
 @pytest.mark.full
 def test_a_tensor_past_two_to_the_31_elements():
     text = """

@@ -1,4 +1,6 @@
 // Maps that would read across memory if they ran along their result: transposes, and reductions down columns.
+#include <math.h>
+
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 #include "loops/strides.h"
@@ -90,6 +92,25 @@ static const Scalar *with_rows(Graph *g, const Scalar *reduction, const Scalar *
     return total;
 }
 
+// Takes a block's part into the total, and starts the next part: for an f32 sum, at what the total lost to
+// rounding.
+static void take_part(Kernel *k, const Scalar *reduction, const Expr *column, Range own, const Scalar *total,
+                      const Scalar *part, const Scalar *identity) {
+    Graph *g = k->g;
+    const Scalar *next = scalar_binary(g, reduction->function, total, part);
+    if (reduction->function != FN_ADD || reduction->type != TYPE_F32) {
+        store_along(k, column, own.first, own.end, total, next);
+        return store_along(k, column, own.first, own.end, part, identity);
+    }
+    const Scalar *lost = scalar_binary(g, FN_SUB, part, scalar_binary(g, FN_SUB, next, total));
+    const Scalar *finite =
+        scalar_binary(g, FN_LT, scalar_unary(g, FN_ABS, lost), scalar_of(g, TYPE_F32, INFINITY));
+    begin_vector_loop(k, column, own.first, own.end);
+    store_all(k, 2, (const Scalar *[]){total, part},
+              (const Scalar *[]){next, scalar_select(g, finite, lost, identity)});
+    end(k);
+}
+
 // A task keeps a strip of totals, and takes the rows into it in order. Each block of rows has totals of its
 // own, as a long sum would otherwise lose its small terms.
 static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
@@ -114,10 +135,10 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
         scalar_constant(g, reduction->type, function_identity(reduction->function, reduction->type));
 
     store_along(k, column, own.first, own.end, total, identity);
+    store_along(k, column, own.first, own.end, part, identity);
     const Expr *block =
         begin_loop(k, kernel_variable(k, "block"), expr_int(a, 0), expr_ceil_div(a, length, block_rows));
     const Expr *first = expr_mul(a, block, block_rows);
-    store_along(k, column, own.first, own.end, part, identity);
     const Expr *rows = expr_min(a, block_rows, expr_sub(a, length, first)),
                *step = kernel_variable(k, "step");
     const Expr *whole = expr_div(a, rows, expr_int(a, ROWS_AT_ONCE));
@@ -130,7 +151,7 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
     store_along(k, column, own.first, own.end, part,
                 with_rows(g, reduction, part, expr_add(a, first, step), 1));
     end(k);
-    store_along(k, column, own.first, own.end, total, scalar_binary(g, reduction->function, total, part));
+    take_part(k, reduction, column, own, total, part, identity);
     end(k);
     store_along(k, column, own.first, own.end, place, scalar_replace(g, value, reduction, total));
 }
