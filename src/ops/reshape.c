@@ -31,9 +31,13 @@ static Shape resolve_target(Graph *g, const Shape *from, const Shape *target) {
     }
     ensure(g, expr_le(a, open_count, one), "the target shape %S has more than one -1", target);
     const Expr *leftover = leftover_size(g, *from, known);
-    for (int k = 0; k < target->rank; k++)
+    for (int k = 0; k < target->rank; k++) {
         shape.at[k] =
             expr_simplify(a, expr_max(a, expr_select(a, is_open.at[k], leftover, known.at[k]), zero));
+        // Sizes that each depend on which of them is open would only wear out the prover.
+        if (open_count->count > 1 && !expr_is_constant(is_open.at[k]))
+            shape.at[k] = graph_named_size(g, shape.at[k]);
+    }
     return shape;
 }
 

@@ -55,7 +55,8 @@ static void add_read(Graph *g, Map *windows, const Scalar *element, const Window
             Span before = {window->first.at[axis], window->length.at[axis]};
             span = covers(a, before, span) ? before : covers(a, span, before) ? span : all;
         }
-        if (covers(a, span, all)) continue;
+        // Windows grow heavier with each value that they pass through.
+        if (span.first->weight + span.length->weight > MAX_SIZE_WEIGHT || covers(a, span, all)) continue;
         // A slice from the end has a size such as n - max(n - 1, 0), which does not look as small as it is.
         const Expr *one = expr_min(a, all.length, expr_int(a, 1));
         if (!expr_is_constant(span.length) && proves(a, expr_eq(a, span.length, one))) span.length = one;
