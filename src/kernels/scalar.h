@@ -4,12 +4,14 @@
 
 #ifdef __CUDACC__
 #define INLINE __device__ __forceinline__
+#define PLAIN INLINE
 #define UNROLLED _Pragma("unroll")
 #define LIBM(name) name
 typedef long long i64;
 typedef unsigned long long u64;
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
+#define PLAIN static inline __attribute__((unused))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define LIBM(name) __builtin_##name
 typedef __INT64_TYPE__ i64;
@@ -104,15 +106,17 @@ DEFINE_UNSIGNED(u32, u32)
 DEFINE_UNSIGNED(u64, u64)
 
 // ---- Indices and sizes
+//
+// A model's entry function calls these by the thousand and is not optimised, so inlining is not forced.
 
-INLINE i64 index_min(i64 x, i64 y) { return min_i64(x, y); }
-INLINE i64 index_max(i64 x, i64 y) { return max_i64(x, y); }
+PLAIN i64 index_min(i64 x, i64 y) { return min_i64(x, y); }
+PLAIN i64 index_max(i64 x, i64 y) { return max_i64(x, y); }
 // Division rounds down, and x == index_div(x, y) * y + index_mod(x, y) even where y is 0.
-INLINE i64 index_div(i64 x, i64 y) { return div_i64(x, y) - (rem_i64(x, y) != 0 && (x < 0) != (y < 0)); }
-INLINE i64 index_mod(i64 x, i64 y) { return y ? mod_i64(x, y) : x; }
+PLAIN i64 index_div(i64 x, i64 y) { return div_i64(x, y) - (rem_i64(x, y) != 0 && (x < 0) != (y < 0)); }
+PLAIN i64 index_mod(i64 x, i64 y) { return y ? mod_i64(x, y) : x; }
 // The same, where x >= 0 and y > 0 are proved.
-INLINE i64 plain_div(i64 x, i64 y) { return (i64)((u64)x / (u64)y); }
-INLINE i64 plain_mod(i64 x, i64 y) { return (i64)((u64)x % (u64)y); }
+PLAIN i64 plain_div(i64 x, i64 y) { return (i64)((u64)x / (u64)y); }
+PLAIN i64 plain_mod(i64 x, i64 y) { return (i64)((u64)x % (u64)y); }
 
 // Limits a result to +-2**62. Where its estimate is below 1.5 * 2**62, it has not wrapped.
 INLINE i64 size_saturated(i64 wrapped, f64 estimate) {
@@ -120,8 +124,8 @@ INLINE i64 size_saturated(i64 wrapped, f64 estimate) {
     if (LIBM(fabs)(estimate) > 1.5 * (f64)limit) return estimate < 0 ? -limit : limit;
     return max_i64(-limit, min_i64(wrapped, limit));
 }
-INLINE i64 size_add(i64 x, i64 y) { return size_saturated(add_i64(x, y), (f64)x + (f64)y); }
-INLINE i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x * (f64)y); }
+PLAIN i64 size_add(i64 x, i64 y) { return size_saturated(add_i64(x, y), (f64)x + (f64)y); }
+PLAIN i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x * (f64)y); }
 
 // ---- Floats
 
