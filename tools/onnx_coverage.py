@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 from onnx.backend.test.case.node import collect_testcases
 
 import pliant
@@ -25,8 +27,10 @@ REFUSALS = {
     "ImageDecoder": "Refused: image decoding",
     "training": "Refused: training",
     "DequantizePacked": "Refused: GGUF's block formats",
+    "differ in rank": "Refused: a loop grows a sequence whose tensors differ in rank",
 }
 RANDOM = "Not comparable: the test expects NumPy's random numbers. Types and shapes agree"
+ROUNDED = "Differs by rounding: outside the test's tolerance, but within 4 machine epsilons of it"
 # It has no padding, so by the op's text `count_include_pad` cannot matter. The test expects it to.
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 DISPUTE = "Differs: the test counts what a window overhangs as padding. Pliant agrees with ONNX Runtime"
@@ -55,31 +59,35 @@ def assert_close(actual: Any, expected: Any, rtol: float, atol: float) -> None:
             np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol, atol)
 
 
+def judge(case: Any, inputs: Any, actual: Any, expected: Any) -> str:
+    if any(re.match("Random|Bernoulli", node.op_type) for node in case.model.graph.node):
+        assert [(x.dtype, x.shape) for x in actual] == [(x.dtype, x.shape) for x in expected]
+        return RANDOM
+    if case.name == DISPUTED:
+        oracle = onnxruntime.InferenceSession(case.model.SerializeToString())
+        assert_close(actual, oracle.run(None, {"x": inputs[0]}), case.rtol, 1e-6)
+        return DISPUTE
+    try:
+        assert_close(actual, expected, case.rtol, case.atol)
+    except AssertionError:
+        rounding = 4 * float(ml_dtypes.finfo(actual[0].dtype).eps)
+        assert_close(actual, expected, case.rtol + rounding, case.atol + rounding)
+        return ROUNDED
+    return PASSED
+
+
 def outcome(case: Any) -> str:
     """PASSED or a reason why not. A wrong answer or an unknown refusal raises."""
-    draws = any(re.match("Random|Bernoulli", node.op_type) for node in case.model.graph.node)
     try:
         prepared = onnx_backend.prepare(case.model)
-        for inputs, outputs in case.data_sets:
-            if case.name == DISPUTED:
-                import onnxruntime
-
-                outputs = onnxruntime.InferenceSession(case.model.SerializeToString()).run(
-                    None, {"x": inputs[0]}
-                )
-            assert_close(
-                prepared.run(inputs),
-                outputs,
-                case.rtol,
-                1 if draws else 1e-6 if case.name == DISPUTED else case.atol,
-            )
+        results = {judge(case, inputs, prepared.run(inputs), outputs) for inputs, outputs in case.data_sets}
     except Exception as error:
         for pattern, reason in REFUSALS.items():
             if isinstance(error, pliant.CompileError) and re.search(pattern, str(error)):
                 return reason
         error.add_note(f"in {case.name}")
         raise
-    return RANDOM if draws else DISPUTE if case.name == DISPUTED else PASSED
+    return min(results - {PASSED}, default=PASSED)
 
 
 def outcomes(cases: Iterable[Any]) -> dict[str, list[str]]:

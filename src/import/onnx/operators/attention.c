@@ -145,7 +145,8 @@ const Operator ATTENTION_OPERATORS[] = {
                             "update_rule=gated_delta chunk_size?", linear_attention},
     {"RotaryEmbedding", 23, "x cos sin positions?; interleaved=0 num_heads? rotary_embedding_dim=0",
      rotary_embedding},
-    {"ai.onnx.preview.FlexAttention", 0, "q k v; scale? score_mod? prob_mod? softmax_precision?", flex_attention},
+    {"ai.onnx.preview.FlexAttention", 0,
+     "q k v; scale? score_mod? prob_mod? softmax_precision?", flex_attention},
     {0},
 };
 // clang-format on

@@ -87,12 +87,16 @@ const Operator FUSED_OPERATORS[] = {
     {"com.microsoft.QuickGelu",     0, "x; alpha=1.702", .formula = "x * sigmoid(alpha * x)"},
 
     {"com.microsoft.EmbedLayerNormalization", 0,
-     "ids segment_ids? words positions segments? gamma beta mask? position_ids?; epsilon=1.0e-12 mask_index_type?",
+     "ids segment_ids? words positions segments? gamma beta mask? position_ids?; "
+     "epsilon=1.0e-12 mask_index_type?",
      embed},
-    {"com.microsoft.FusedMatMul", 0, "a b; alpha=1.0 transA? transB? transBatchA? transBatchB?", fused_matmul},
-    {"com.microsoft.GroupNorm",   0, "x gamma beta; groups activation epsilon=1.0e-5 channels_last=1", group_norm},
-    {"com.microsoft.SkipLayerNormalization",           0, "x skip gamma beta? bias?; epsilon=1.0e-12", skip_layer_norm},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 0, "x skip gamma bias?; epsilon=1.0e-12",       skip_rms_norm},
+    {"com.microsoft.FusedMatMul", 0,
+     "a b; alpha=1.0 transA? transB? transBatchA? transBatchB?", fused_matmul},
+    {"com.microsoft.GroupNorm",   0,
+     "x gamma beta; groups activation epsilon=1.0e-5 channels_last=1", group_norm},
+    {"com.microsoft.SkipLayerNormalization", 0, "x skip gamma beta? bias?; epsilon=1.0e-12", skip_layer_norm},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 0,
+     "x skip gamma bias?; epsilon=1.0e-12", skip_rms_norm},
     {0},
 };
 // clang-format on

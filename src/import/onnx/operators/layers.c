@@ -203,7 +203,8 @@ static Value *cross_entropy_loss(Graph *g, Call *c) {
 // ONNX Runtime's optimiser writes LayerNormalization at any opset, and its simplified one in this domain.
 // clang-format off
 const Operator LAYER_OPERATORS[] = {
-    {"BatchNormalization", 7, "x scale bias mean variance; epsilon=1.0e-5 momentum=0.9 spatial? training_mode?",
+    {"BatchNormalization", 7,
+     "x scale bias mean variance; epsilon=1.0e-5 momentum=0.9 spatial? training_mode?",
      batch_norm},
     {"Det",                   11, "x",                                                    determinant},
     {"Dropout",               7,  "x; ratio?",                                            dropout},
@@ -221,7 +222,7 @@ const Operator LAYER_OPERATORS[] = {
     {"LogSoftmax",            1,  "x; axis=1",                                            log_softmax},
     {"LogSoftmax",            13, "x; axis=-1",                                           log_softmax},
     {"LpNormalization",       1,  "x; axis=-1 p=2",                                       lp_norm},
-    {"LRN",                   1,  "x; size alpha=0.0001 beta=0.75 bias=1.0",              local_response_norm},
+    {"LRN", 1, "x; size alpha=0.0001 beta=0.75 bias=1.0", local_response_norm},
     {"MatMul",                1,  "a b",                                                  matmul},
     {"MeanVarianceNormalization", 9, "x; axes? epsilon=1.0e-9",                           mean_variance_norm},
     {"NegativeLogLikelihoodLoss", 12, LOSS,                                               likelihood_loss},

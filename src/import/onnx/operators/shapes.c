@@ -192,7 +192,7 @@ static Value *center_crop_pad(Graph *g, Call *c) {
 const Operator SHAPE_OPERATORS[] = {
     {"CenterCropPad",   18, "x shape; axes?",                      center_crop_pad},
     {"Concat",          4,  "x...; axis",                          concat},
-    {"Constant",        1,  "; value? value_float? value_floats? value_int? value_ints? sparse_value?", constant},
+    {"Constant", 1, "; value? value_float? value_floats? value_int? value_ints? sparse_value?", constant},
     {"ConstantOfShape", 9,  "shape; value=0.0",                    constant_of_shape},
     {"DepthToSpace",    1,  "x; blocksize mode=DCR",               depth_to_space},
     {"Expand",          8,  "x shape",                             expand},

@@ -75,7 +75,7 @@ static Value *mel_weights(Graph *g, Call *c) {
 
 // clang-format off
 const Operator SIGNAL_OPERATORS[] = {
-    {"BlackmanWindow",  17, WINDOW,                        window, .formula = "0.42 - 0.5 * cos(x) + 0.08 * cos(2 * x)"},
+    {"BlackmanWindow", 17, WINDOW, window, .formula = "0.42 - 0.5 * cos(x) + 0.08 * cos(2 * x)"},
     {"HammingWindow",   17, WINDOW,                        window, .formula = "(25 - 21 * cos(x)) / 46"},
     {"HammingWindow",   29, WINDOW "alpha=0.54 beta=0.46", window, .formula = "alpha - beta * cos(x)"},
     {"HannWindow",      17, WINDOW,                        window, .formula = "0.5 - 0.5 * cos(x)"},

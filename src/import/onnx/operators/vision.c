@@ -73,7 +73,7 @@ static Value *deform_conv(Graph *g, Call *c) {
 // clang-format off
 const Operator VISION_OPERATORS[] = {
     {"AffineGrid",        20, "theta size; align_corners=0",                                     affine_grid},
-    {"DeformConv",        19, "x weights offsets bias? mask?; " CONV_ATTRIBUTES "offset_group=1", deform_conv},
+    {"DeformConv", 19, "x weights offsets bias? mask?; " CONV_ATTRIBUTES "offset_group=1", deform_conv},
     {"GridSample",        16, GRID_SAMPLE "mode=bilinear",                                       grid_sample},
     {"GridSample",        20, GRID_SAMPLE "mode=linear",                                         grid_sample},
     {"NonMaxSuppression", 10, "boxes scores most? iou? least?; center_point_box=0",              suppress},
