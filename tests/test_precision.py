@@ -10,17 +10,19 @@ import pytest
 import pliant
 from onnx_testing import frozen, parse, session_of
 
-CPUS = ["native", "x86-64-v3", "x86-64"] if platform.machine() == "x86_64" else ["native"]
+OTHER_CPUS = ["x86-64-v3", "x86-64"] if platform.machine() == "x86_64" else []
 PRODUCTS = [(0, 3, 4), (4, 0, 3), (3, 4, 0), (1, 1, 1), (2, 2, 5), (7, 33, 17), (13, 603, 70), (100, 70, 130)]
 MATMUL = "(float[m,k] a, float[k,n] b) => (float[m,n] y) { y = MatMul(a, b) }"
 
-
-@pytest.fixture(params=[*CPUS, "cuda"])
-def options(request):
-    if request.param != "cuda":
-        return {"cpu": request.param}
-    request.getfixturevalue("cuda")
-    return {"target": "cuda"}
+everywhere = pytest.mark.parametrize(
+    ("target", "cpu"),
+    [
+        ("cpu", "native"),
+        ("cuda", None),
+        *(pytest.param("cpu", cpu, marks=pytest.mark.full) for cpu in OTHER_CPUS),
+    ],
+    indirect=["target"],
+)
 
 
 def reals(*shape):
@@ -53,8 +55,9 @@ def convolve(x, w, stride):
     return np.einsum("bcyxij,fcij->bfyx", windows, w)
 
 
-def test_bf16_rounds_the_operands_and_nothing_else(options):
-    model = pliant.compile(parse(18, MATMUL), precision="bf16", **options)
+@everywhere
+def test_bf16_rounds_the_operands_and_nothing_else(target, cpu):
+    model = pliant.compile(parse(18, MATMUL), precision="bf16", target=target, cpu=cpu)
     for m, k, n in [*PRODUCTS, (2, 40001, 3)]:
         assert_close(model(reals(m, k), reals(k, n)), rounded(reals(m, k)) @ rounded(reals(k, n)))
 
@@ -64,19 +67,21 @@ def test_bf16_is_never_a_default():
     assert not uses("multiply_pairs", parse(18, MATMUL))
 
 
-def test_nan_stays_in_its_row_when_the_depth_is_odd(options):
+@everywhere
+def test_nan_stays_in_its_row_when_the_depth_is_odd(target, cpu):
     a, b = np.ones((3, 5), np.float32), np.ones((5, 4), np.float32)
     a[1, 0], a[2, 4] = np.nan, np.inf
-    model = pliant.compile(frozen(parse(18, MATMUL), {"b": b}), precision="bf16", **options)
+    model = pliant.compile(frozen(parse(18, MATMUL), {"b": b}), precision="bf16", target=target, cpu=cpu)
     np.testing.assert_array_equal(model(a), np.repeat([[5], [np.nan], [np.inf]], 4, 1))
 
 
-@pytest.mark.parametrize(("channels", "stride"), [(3, 2), (32, 1)])
-def test_bf16_convolutions(channels, stride, options):
+@pytest.mark.parametrize(("channels", "stride"), [(3, 2), (32, 2), (32, 1)])
+@everywhere
+def test_bf16_convolutions(channels, stride, target, cpu):
     weights = reals(37, channels, 3, 3)
     graph = f"""(float[n,{channels},h,w] x, float[37,{channels},3,3] f) => (float[n,37,?,?] y) {{
         r = Relu(x)  y = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(r, f) }}"""
-    model = pliant.compile(frozen(parse(18, graph), {"f": weights}), precision="bf16", **options)
+    model = pliant.compile(frozen(parse(18, graph), {"f": weights}), precision="bf16", target=target, cpu=cpu)
     for batch, height, width in [(0, 4, 4), (1, 1, 1), (2, 13, 9)]:
         x = reals(batch, channels, height, width)
         assert_close(model(x), convolve(rounded(np.maximum(x, 0)), rounded(weights), stride))
@@ -90,13 +95,16 @@ def test_tensors_of_bf16_take_the_same_path():
     np.testing.assert_array_equal(rounded(pliant.compile(model)(a)), rounded(rounded(a) @ rounded(b)))
 
 
-def test_vectors_convert_as_single_elements_do(options):
+@everywhere
+def test_vectors_convert_as_single_elements_do(target, cpu):
     types = ["bf16", "u8", "i8", "u16", "i16", "i32"]
     x = np.float32([0, -0.0, 0.9, -1.5, 1 + 2**-8, 1 + 3 * 2**-8, 127.5, 128, 255.9, 256, -129, 4e4, -7e4])
     x = np.concatenate([x, np.float32([2**31, -(2**31), 2**31 - 128, 3.4e38, np.inf, -np.inf, np.nan, 77])])
     lines = "".join(f"v{name}[i < n] = {name}(x[i])\nw{name}[i < n] = f32(v{name}[i])\n" for name in types)
     ports = "".join(f"output v{name}\noutput w{name}\n" for name in types)
-    outputs = pliant.compile(f"input x: f32[n]\n{lines}{ports}".encode(), **options).run({"x": x})
+    outputs = pliant.compile(f"input x: f32[n]\n{lines}{ports}".encode(), target=target, cpu=cpu).run(
+        {"x": x}
+    )
     for narrow, wide in zip(outputs[::2], outputs[1::2], strict=True):
         expected = rounded(x)
         if narrow.dtype.kind in "iu":
@@ -107,21 +115,23 @@ def test_vectors_convert_as_single_elements_do(options):
 
 
 @pytest.mark.parametrize(("left", "right"), [("uint8", "int8"), ("int8", "uint8")])
-def test_integer_products_are_exact(left, right, options):
+@everywhere
+def test_integer_products_are_exact(left, right, target, cpu):
     model = parse(
         18,
         f"""({left}[m,k] a, {right}[k,n] b, {left} za, {right}[n] zb) => (int32[m,n] y) {{
         y = MatMulInteger(a, b, za, zb) }}""",
     )
     assert uses("multiply_quads", model)
-    compiled = pliant.compile(model, **options)
+    compiled = pliant.compile(model, target=target, cpu=cpu)
     for m, k, n in PRODUCTS:
         a, b, za, zb = codes(left, m, k), codes(right, k, n), np.array(9, left), codes(right, n)
         np.testing.assert_array_equal(compiled(a, b, za, zb), (a.astype(int) - 9) @ (b.astype(int) - zb))
 
 
 @pytest.mark.parametrize(("name", "channels", "stride"), [("uint8", 3, 2), ("int8", 32, 1)])
-def test_convolutions_between_dequantisations_pad_with_the_zero(name, channels, stride, options):
+@everywhere
+def test_convolutions_between_dequantisations_pad_with_the_zero(name, channels, stride, target, cpu):
     graph = f"""({name}[n,{channels},h,w] x, int8[21,{channels},3,3] f, float[21] sf, int8[21] zf)
         => (float[n,21,?,?] y) <float sx = {{0.25}}, {name} zx = {{19}}> {{
         rx = DequantizeLinear(x, sx, zx)  rf = DequantizeLinear<axis = 0>(f, sf, zf)
@@ -129,7 +139,7 @@ def test_convolutions_between_dequantisations_pad_with_the_zero(name, channels, 
     f, scales, zeros = codes(np.int8, 21, channels, 3, 3), reals(21), codes(np.int8, 21)
     model = frozen(parse(18, graph), {"f": f, "sf": scales, "zf": zeros})
     assert uses("multiply_quads", model)
-    compiled = pliant.compile(model, **options)
+    compiled = pliant.compile(model, target=target, cpu=cpu)
     weights = (f.astype(float) - zeros.reshape(-1, 1, 1, 1)) * scales.reshape(-1, 1, 1, 1)
     for batch, height, width in [(0, 4, 4), (1, 1, 1), (2, 13, 9)]:
         x = codes(name, batch, channels, height, width)
@@ -144,12 +154,13 @@ def test_a_scale_along_the_depth_stays_in_the_sum():
     assert_close(result, (a * scales.astype(float)) @ b * 2)
 
 
-def test_dynamic_quantisation_matches_onnx_runtime(options):
+@everywhere
+def test_dynamic_quantisation_matches_onnx_runtime(target, cpu):
     graph = """(float[m,67] x, uint8[67,45] w) => (float[m,45] y) <uint8 zw = {131}> {
         q, scale, zero = DynamicQuantizeLinear(x)  sums = MatMulInteger(q, w, zero, zw)
         wide = Cast<to = 1>(sums)  y = Mul(wide, scale) }"""
     model = frozen(parse(18, graph), {"w": codes(np.uint8, 67, 45)})
-    compiled, session = pliant.compile(model, **options), session_of(model)
+    compiled, session = pliant.compile(model, target=target, cpu=cpu), session_of(model)
     assert compiled(reals(0, 67)).shape == (0, 45)
     for rows in (1, 5, 700):
         assert_close(compiled(reals(rows, 67)), session.run(None, {"x": reals(rows, 67)})[0])
@@ -159,7 +170,8 @@ def test_dynamic_quantisation_matches_onnx_runtime(options):
     ("bits", "block", "depth", "has_zeros"),
     [(4, 32, 1056, False), (4, 16, 48, True), (8, 128, 256, True), (2, 64, 192, False), (4, 32, 41, True)],
 )
-def test_blocks_of_codes_stay_packed(bits, block, depth, has_zeros, options):
+@everywhere
+def test_blocks_of_codes_stay_packed(bits, block, depth, has_zeros, target, cpu):
     columns, blocks = 83, -(-depth // block)
     weights = {"b": codes(np.uint8, columns, blocks, block * bits // 8), "scales": reals(columns * blocks)}
     if has_zeros:
@@ -172,7 +184,7 @@ def test_blocks_of_codes_stay_packed(bits, block, depth, has_zeros, options):
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     model = frozen(model, weights)
     assert uses("multiply_codes", model) == (depth % 16 == 0)
-    compiled, session = pliant.compile(model, **options), session_of(model)
+    compiled, session = pliant.compile(model, target=target, cpu=cpu), session_of(model)
     assert compiled(reals(0, depth)).shape == (0, columns)
     for rows in (1, 11, 100):
         assert_close(compiled(reals(rows, depth)), session.run(None, {"a": reals(rows, depth)})[0])

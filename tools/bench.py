@@ -142,7 +142,12 @@ def time_stream(name: str, peers: list[str], rounds: int, settings: Settings) ->
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     names, peers = [*SECTIONS, *STARTUP, *STREAMS], list(CONTENDERS)[1:]
-    parser.add_argument("names", nargs="*", default=["main", "published", "bf16", "quantized", *STARTUP], help=", ".join(names))
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=["main", "published", "bf16", "quantized", *STARTUP],
+        help=", ".join(names),
+    )
     parser.add_argument("--peers", nargs="+", choices=peers, default=USUAL_PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--cpu", default="native", help="Pliant's instruction set; peers keep their best")

@@ -126,7 +126,7 @@ SECTIONS["bf16"] = {
     for name in ("minilm-query", "minilm-text", "vit-s", "resnet18")
 }
 SECTIONS["quantized"] = {
-    f"{name}-int8": replace(FULL_PRECISION[name], model="minilm-int8", tolerance=0.3, peers=("ort",))
+    f"{name}-int8": replace(FULL_PRECISION[name], model="minilm-quantized", tolerance=0.3, peers=("ort",))
     for name in ("minilm-query", "minilm-text")
 }
 STREAMS = {name: stream for section in SECTIONS.values() for name, stream in section.items()}

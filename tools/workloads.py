@@ -298,11 +298,11 @@ def scatter_add(name: str, *row: int) -> Workload:
 
 SCATTERS = [scatter_add("scatter"), scatter_add("scatter-rows", 64)]
 WORKLOADS = {workload.name: workload for workload in MODELS + OPS + SCATTERS}
-WORKLOADS["minilm-int8"] = replace(
+WORKLOADS["minilm-quantized"] = replace(
     WORKLOADS["minilm"],
-    name="minilm-int8",
+    name="minilm-quantized",
     note="dynamically quantised; the error is from the float model",
-    published=lambda: zoo.onnx_file("minilm-int8"),
+    published=lambda: zoo.onnx_file("minilm-quantized"),
 )
 
 

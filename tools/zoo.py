@@ -184,7 +184,6 @@ def export_whisper_decoder(path: Path) -> None:
 
 PUBLISHED = {
     "minilm": (MINILM, "onnx/model.onnx"),
-    "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
     "minilm-quantized": (MINILM, "onnx/model_quantized.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),

@@ -8,7 +8,7 @@ enum {
     WIDEST_LANES = 16, // f32 lanes of the widest vector; every other width divides it
     PANEL_WIDTH = 64,  // columns of a full panel
     TILE_ROWS = 6,     // rows that are multiplied at once
-    LONGEST_CODE_RUN = 256,
+    LONGEST_CODE_RUN = 128,
 };
 
 #define PANEL_PARAMETERS(Left, Weight, Sum)                                                                  \
@@ -35,7 +35,8 @@ PANEL_KERNEL(i64, i64);
 void multiply_pairs(PANEL_PARAMETERS(bf16, bf16, f32));
 void multiply_quads(PANEL_PARAMETERS(u8, i8, i32));
 // A weight is (code - zero) * scale. A run has a row of f32 scales, then one of zeros if it `has_zeros`,
-// which are otherwise 2^(bits - 1), and then words full of codes, low bits first. `bits` is 2, 4 or 8.
+// which are otherwise 2^(bits - 1), and then words full of codes, low bits first. `bits` is 2, 4 or 8, and a
+// run has at most LONGEST_CODE_RUN codes.
 void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros);
 
 // Starts to bring `count` elements into the cache. They need not exist.

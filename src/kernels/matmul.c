@@ -11,6 +11,7 @@ enum {
     L2_BLOCK_BYTES = 128 << 10,
     MANY_ROWS = 16,          // enough that arithmetic takes longer than fetching the panel from memory
     LONGEST_CHAIN = 1 << 15, // of multiply-adds; past any layer's depth, and short of where its errors matter
+    DECODING_ROWS = 25,      // enough to repay a pass of its own for decoding
     PART_TERMS = 1 << 11,
     PART_ROWS = 8 * TILE_ROWS,
 };
@@ -86,22 +87,33 @@ INLINE void take_step(Step step, int height, int vectors, vf32 tile[][TILE_VECTO
     }
 }
 
-// The same for a word of codes, in a run that starts with this header.
+typedef struct {
+    vf32 scales, zeros;
+    u32 mask;
+} Decoder;
+
+// For vector n of the run that starts with `header`.
+INLINE Decoder decoder_of(const Block *block, const char *header, i64 n) {
+    u32 levels = 1U << block->code_bits;
+    return (Decoder){load_vf32((const f32 *)header + n * LANES),
+                     block->header_rows > 1 ? load_vf32((const f32 *)(header + block->row_bytes) + n * LANES)
+                                            : splat_vf32((f32)levels / 2),
+                     levels - 1};
+}
+
+INLINE vf32 decode(Decoder decoder, const char *words, i64 n, u32 shift) {
+    vu32 codes = (vu32)load_vf32((const f32 *)words + n * LANES) >> shift & decoder.mask;
+    return (cast_vf32_vi32((vi32)codes) - decoder.zeros) * decoder.scales;
+}
+
+// A step for each code in a word.
 INLINE void take_codes(int height, int vectors, vf32 tile[][TILE_VECTORS], const char *const *row, i64 offset,
                        const Block *block, const char *header, const char *panel) {
-    const u32 bits = (u32)block->code_bits;
-    vf32 zeros[TILE_VECTORS];
-    EACH_VECTOR(n) {
-        zeros[n] = block->header_rows > 1 ? load_vf32((const f32 *)(header + block->row_bytes) + n * LANES)
-                                          : splat_vf32((f32)(1 << (bits - 1)));
-    }
-    for (u32 shift = 0; shift < 32; shift += bits, offset += sizeof(f32)) {
+    Decoder decoders[TILE_VECTORS];
+    EACH_VECTOR(n) { decoders[n] = decoder_of(block, header, n); }
+    for (u32 shift = 0; shift < 32; shift += (u32)block->code_bits, offset += sizeof(f32)) {
         vf32 weights[TILE_VECTORS];
-        EACH_VECTOR(n) {
-            vu32 codes = (vu32)load_vf32((const f32 *)panel + n * LANES) >> shift & ((1U << bits) - 1);
-            weights[n] =
-                (cast_vf32_vi32((vi32)codes) - zeros[n]) * load_vf32((const f32 *)header + n * LANES);
-        }
+        EACH_VECTOR(n) { weights[n] = decode(decoders[n], panel, n, shift); }
         EACH_ROW(m) {
             vf32 factor = splat_vf32(*(const f32 *)(row[m] + offset));
             EACH_VECTOR(n) { tile[m][n] = fma_vf32(factor, weights[n], tile[m][n]); }
@@ -274,6 +286,41 @@ static void multiply_parts(const Product *whole, i64 first_row) {
         for (i64 n = 0; n < part.width; n++) part.sums[m * part.sums_stride + n] = (f32)totals[m][n];
 }
 
+static void decode_run(Block codes, const char *header, i64 width, f32 *weights) {
+    for (i64 n = 0; n < width / LANES; n++) {
+        Decoder decoder = decoder_of(&codes, header, n);
+        const char *words = header + codes.header_rows * codes.row_bytes;
+        f32 *to = weights + n * LANES;
+        for (i64 k = 0; k < codes.length; k++, words += codes.row_bytes)
+            for (u32 shift = 0; shift < 32; shift += (u32)codes.code_bits, to += width)
+                store_vf32(to, decode(decoder, words, n, shift));
+    }
+}
+
+// Many rows repay decoding each block just once, into a panel of floats that stays in L1.
+static void multiply_decoded(const Product *p) {
+    _Alignas(CACHE_LINE) f32 weights[LONGEST_CODE_RUN * PANEL_WIDTH];
+    const Block codes = {.length = p->run_length,
+                         .row_bytes = p->panel_stride * weight_bytes(CODES),
+                         .code_bits = p->code_bits,
+                         .header_rows = p->header_rows};
+    Block block = {.left = p->left,
+                   .length = p->run_length * 32 / p->code_bits,
+                   .row_bytes = p->width * weight_bytes(FLOATS),
+                   .sums_stride = p->sums_stride};
+    Product floats = *p;
+    floats.tiles = &TILES_OF_FLOATS;
+    for (i64 first = 0; first < p->run_count; first += block.run_count) {
+        block.run_offsets = p->run_offsets + first;
+        block.run_count = index_min(LONGEST_CODE_RUN / block.length, p->run_count - first);
+        for (i64 run = 0; run < block.run_count; run++)
+            decode_run(codes, p->panel + (first + run) * (p->header_rows + p->run_length) * codes.row_bytes,
+                       p->width, weights + run * block.length * p->width);
+        multiply_block(&floats, &block, (const char *)weights, 0);
+        block.continues = 1;
+    }
+}
+
 INLINE void multiply(Product *p) {
     static const i64 ONLY_RUN = 0;
     if (p->row_count == 0 || p->width == 0) return;
@@ -282,7 +329,9 @@ INLINE void multiply(Product *p) {
     boolean is_long = !takes_quads(p->step) && p->run_count * p->run_length > LONGEST_CHAIN;
     p->last_bytes = run_bytes % 4;
     p->run_length = p->step == CODES ? p->run_length * p->code_bits / 32 : divide_up(run_bytes, 4);
-    if (!is_long) return multiply_blocks(p);
+    boolean decodes_first =
+        p->step == CODES && p->row_count >= DECODING_ROWS && p->run_count && p->run_length;
+    if (!is_long) return decodes_first ? multiply_decoded(p) : multiply_blocks(p);
     for (i64 row = 0; row < p->row_count; row += PART_ROWS) multiply_parts(p, row);
 }
 

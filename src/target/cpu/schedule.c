@@ -9,8 +9,7 @@ static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
         k->name = formatted(k, "scan_%s", k->name);
         schedule_scan(k, scan, value);
     } else if (match_matmul(k->g, value, &matmul)) {
-        if (is_narrow(&matmul) || !schedule_winograd(plan, k, value, &matmul))
-            schedule_matmul(k, value, matmul);
+        if (!schedule_winograd(plan, k, value, &matmul)) schedule_matmul(k, value, matmul);
     } else if (match_product(k->g, value, &matmul) && has_panel_kernel(matmul.sum->type)) {
         schedule_matmul(k, value, matmul);
     } else if (match_attention(k->g, value, &attention)) {

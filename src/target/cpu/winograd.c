@@ -130,7 +130,8 @@ static bool match_winograd(Graph *g, const Matmul *matmul, Winograd *w) {
     for (int k = 0; k < w->tiles.variables.rank; k++)
         if (axes_contain(&w->image, w->tiles.variables.at[k]))
             w->tiles.extents.at[k] = expr_ceil_div(a, w->tiles.extents.at[k], expr_int(a, w->side));
-    return area >= 36;
+    // The transforms are in f32, so the small one saves no more than bf16 does without it.
+    return is_narrow(matmul) ? matmul->sum->type == TYPE_F32 && w->side == 4 : area >= 36;
 }
 
 // Where (dy, dx) of the tile lies in the image.
@@ -172,8 +173,8 @@ static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *m
     const Expr *zero = expr_int(a, 0), *stride = expr_offset(a, w->channels, WIDEST_LANES);
     Shape shape = {3, {shape_count(g, &w->tiles.extents), expr_int(a, count), stride}};
     Value *transformed = plain_tensor(g, TYPE_F32, shape);
-    const Scalar *input =
-        scalar_substitute(g, input_element(plan, w, matmul), w->tap, &(Shape){2, {zero, zero}});
+    const Scalar *input = scalar_substitute(g, scalar_cast(g, TYPE_F32, input_element(plan, w, matmul)),
+                                            w->tap, &(Shape){2, {zero, zero}});
 
     Kernel *k = kernel_new(g, "winograd_inputs");
     kernel_result(k, transformed);
@@ -205,6 +206,7 @@ static Panels pack_weights(Kernel *k, const Winograd *w, Matmul matmul) {
                                    w->side == 2 ? G_OF_2 : G_OF_4);
     matmul.depth = (Axes){{3, {w->tap[0], w->tap[1], w->channel}},
                           {3, {expr_int(a, TAPS), expr_int(a, TAPS), w->channels}}};
+    matmul.right = scalar_cast(g, TYPE_F32, matmul.right);
     for (int side = 0; side < 2; side++) {
         Axes axes = axes_join(g, matmul.depth, &matmul.columns);
         const Scalar *weight = load(g, stored_along(g, matmul.right, &axes), axes.variables);
