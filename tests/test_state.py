@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx.parser
-import pliant
 import pytest
+
+import pliant
 
 DECODER = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 18]>
 step (float[b, 2, n, 8] x, float[b, 2, p, 8] past_key, float[b, 2, p, 8] past_value, int64[1] at)
-    => (float[b, 2, n, 8] y, float[b, 2, ?, 8] new_key, float[b, 2, ?, 8] new_value, float[?, ?, ?, ?] again) {
+    => (float[b, 2, n, 8] y, float[b, 2, ?, 8] new_key, float[b, 2, ?, 8] new_value,
+        float[b, 2, p, 8] again) {
     key = Tanh(x)
     new_key = Concat<axis = 2>(past_key, key)
     new_value = Concat<axis = 2>(past_value, x)

@@ -67,7 +67,7 @@ def oracle_for(name: str) -> Any:
 
 def compare(name: str, model: pliant.Model) -> str:
     oracle, feed = oracle_for(name), FEEDS[name]()[-1]
-    runs = [lambda: model.run(feed), lambda: oracle.run(None, feed)]
+    runs: list[Callable[[], Any]] = [lambda: model.run(feed), lambda: oracle.run(None, feed)]
     error = relative_error(*(run()[0] for run in runs))
     times: list[list[float]] = [[], []]
     for _ in range(TURNS):

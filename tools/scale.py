@@ -26,7 +26,7 @@ class Graph:
 
     def input(self, *sizes: int | str, dtype: int = TensorProto.FLOAT) -> str:
         self.proto.input.append(helper.make_tensor_value_info(f"x{len(self.proto.input)}", dtype, sizes))
-        return self.proto.input[-1].name
+        return str(self.proto.input[-1].name)
 
     def constant(self, value: Any, dtype: str = "f4") -> str:
         name = f"c{len(self.proto.initializer)}"
@@ -35,7 +35,7 @@ class Graph:
 
     def op(self, name: str, *operands: str, **attributes: Any) -> str:
         self.proto.node.append(helper.make_node(name, operands, [f"t{len(self.proto.node)}"], **attributes))
-        return self.proto.node[-1].output[0]
+        return str(self.proto.node[-1].output[0])
 
     def model(self, outputs: Sequence[str]) -> onnx.ModelProto:
         self.proto.output.extend(map(helper.make_empty_tensor_value_info, outputs))

@@ -148,7 +148,8 @@ def export_whisper_decoder(path: Path) -> None:
     examples = [torch.ones(2, 3, dtype=torch.int64), torch.rand(2, 7, 384)]
     examples += [torch.rand(2, 6, 5 if "decoder" in part else 7, 64) for part in parts]
     outputs = ["logits", *(f"present.{part}" for part in parts)]
-    branches, weights, ports = {}, {}, {}
+    branches, weights = {}, {}
+    ports: dict[Any, Any] = {}
     for branch, count in (("else_branch", 2), ("then_branch", len(axes))):
         names = list(axes)[:count]
         with torch.no_grad():

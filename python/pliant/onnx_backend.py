@@ -151,7 +151,7 @@ def as_array(value: Any) -> Any:
 
 
 def is_container(declared: onnx.TypeProto) -> bool:
-    return declared.HasField("sequence_type") or declared.HasField("optional_type")
+    return declared.WhichOneof("value") in ("sequence_type", "optional_type")
 
 
 def probe_for(declared: onnx.TypeProto) -> str:
