@@ -3,7 +3,8 @@
 #include "arith/reason.h"
 
 // Larger values could wrap when they are multiplied. Moves are tried for this many variables of a fact.
-enum { MAX_SAMPLE_VALUE = 1 << 12, MAX_MOVED_VARIABLES = 6 };
+// A move must meet each condition since its variable came, so one that is very old stays where it is.
+enum { MAX_SAMPLE_VALUE = 1 << 12, MAX_MOVED_VARIABLES = 6, MAX_RECHECKED = 256 };
 
 static int64_t value_in_sample(const Atom *variable, void *sample) {
     // Some samples start out with tiny values and some with large ones.
@@ -25,9 +26,10 @@ static bool try_move(const Repair *r, Wide distance) {
     Arith *a = r->arith;
     Samples *samples = &a->facts->samples;
     int *move = &r->variable->moves[r->sample], before = *move;
-    if (!distance || wide_abs(before + distance) > MAX_SAMPLE_VALUE) return false;
-    *move += (int)distance;
     int age = r->variable->known.age, first = age && age <= samples->met ? age - 1 : samples->met;
+    if (!distance || wide_abs(before + distance) > MAX_SAMPLE_VALUE || samples->met - first > MAX_RECHECKED)
+        return false;
+    *move += (int)distance;
     for (int k = samples->met; k >= first; k--) {
         const Expr *condition = samples->conditions.items[k].condition;
         if (expr_variables(condition) & r->variable->variables && !value_at(condition, r->sample)) {
