@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 import pliant
 
-NEEDS_A_VALUE = re.compile("has to be constant|the rank depends on")
+NEEDS_A_VALUE = re.compile("has to be constant|the rank depends on|must have one type and one rank")
 
 
 class Variant:
