@@ -333,7 +333,7 @@ def nested_loops(depth):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        (if_("y", "c", ("t = Reshape(x, flat)", "t"), ("e = Neg(x)", "e")), "one type and one rank"),
+        (if_("y", "c", ("t = Reshape(x, flat)", "t"), ("e = Neg(x)", "e")), "the rank depends on the branch"),
         (loop("y", "n, , x", "h", "u = Unsqueeze(h, v0)", "go, u"), "carried tensor 0 must have one type"),
         (loop("y", "n, , x", "h, k", "u = Neg(h)", "go, u"), "'body' must be a graph with 3 inputs"),
         (nested_loops(9), "loops nest more than 8 deep"),

@@ -110,6 +110,11 @@ Values op_if(Graph *g, const Expr *condition, Branch *build, void *context) {
             push(g, &results, x);
             continue;
         }
+        require(
+            g, x->shape.rank == y->shape.rank,
+            "the rank depends on the branch, since result %d is %s if %s and otherwise %s: give the sizes "
+            "ranges that decide the condition, or make its inputs constant",
+            k, shape_string(g, &x->shape), expr_string(g->arith, condition), shape_string(g, &y->shape));
         require_alike(g, formatted(g, "the branches' results at position %d", k), x, y);
         Shape shape = x->shape;
         for (int axis = 0; axis < shape.rank; axis++)
