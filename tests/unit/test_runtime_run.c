@@ -176,6 +176,11 @@ static void taken_outputs_outlive_later_runs_and_the_model(void **state) {
     }
 }
 
+// Reads the spare part of a block, which the sanitizer guards.
+__attribute__((no_sanitize_address, noinline)) static float spare_element(const float *block, int at) {
+    return block[at];
+}
+
 static void large_outputs_are_recycled(void **state) {
     Fixture *f = *state;
     assert_true(runs_right(f->context, 2000, 200));
@@ -183,7 +188,7 @@ static void large_outputs_are_recycled(void **state) {
     ((float *)taken->dl_tensor.data)[399999] = 42; // fresh pages would hold 0
     taken->deleter(taken);
     assert_true(runs_right(f->context, 1500, 200));
-    assert_true(((float *)pliant_context_get_output(f->context, 0)->data)[399999] == 42);
+    assert_true(spare_element(pliant_context_get_output(f->context, 0)->data, 399999) == 42);
 }
 
 static pliant_status reserve(const Fixture *f, int slot, int64_t bytes) {

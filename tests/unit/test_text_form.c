@@ -47,7 +47,7 @@ static void every_function_has_its_name(void **state) {
     for (Function function = FN_NONE + 1; function < FN_COUNT; function++) {
         const FunctionInfo *info = &FUNCTION_INFO[function];
         Graph *g = graph_new(&job);
-        Value *input = graph_input(g, "x", info->kinds & KIND_FLOAT ? TYPE_F32 : TYPE_I32,
+        Value *input = graph_input(g, "x", info->kinds & KIND_FLOAT ? TYPE_F32 : TYPE_U32,
                                    shape_of_ints(g, 1, (int64_t[]){2}));
         Binding bindings[] = {{"x", load(g, input, shape_of_ints(g, 1, (int64_t[]){0}))},
                               {"y", load(g, input, shape_of_ints(g, 1, (int64_t[]){1}))}};
