@@ -15,6 +15,7 @@ import targets
 BUILD = Path(os.environ.get("PLIANT_BUILD", Path(__file__).parent.parent / "build")).resolve()
 COMMAND = Path(os.environ.get("PLIANT_COMMAND", BUILD / "pliant")).resolve()
 
+os.environ["PLIANT_BUILD"] = str(BUILD)  # for processes that start in another folder
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.getenv("PYTHONPATH")]))
 # By default a sanitizer's report ends the command with 1, just as a refusal does.
