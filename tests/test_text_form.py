@@ -98,3 +98,13 @@ def test_statements_agree_with_numpy(compile_text):
 def test_an_extent_may_be_any_polynomial(compile_text):
     model = compile_text("input x: f32[n]\ny[i < n * n * n] = x[i % n]\noutput y")
     assert model(np.float32([1, 2])).tolist() == [1, 2] * 4
+
+
+def test_an_extent_stays_valid_where_the_result_is_empty(compile_text):
+    model = compile_text("""
+        input x: f32[n, n]
+        input w: f32[n, 20]
+        y[i < n, j < 20] = sum(r < max(n - 1, 0): x[i, r] * w[r, j])
+        output y""")
+    assert model(floats(0, 0), floats(0, 20)).shape == (0, 20)
+    assert model(np.ones((3, 3), "f4"), np.ones((3, 20), "f4")).tolist() == [[2] * 20] * 3

@@ -55,6 +55,21 @@ static const Scalar **trace_contents(Graph *g, const Value *x) {
     return contents;
 }
 
+// Inside a domain, max(n - 1, 0) may be n - 1. But schedules make buffers of that size even for an empty
+// domain.
+static const Scalar *keep_extents_valid(Graph *g, const Scalar *x, void *context) {
+    (void)context;
+    if (!x->extents) return x;
+    const Expr *zero = expr_int(g->arith, 0);
+    Shape extents = *x->extents;
+    for (int axis = 0; axis < extents.rank; axis++)
+        if (!proves(g->arith, expr_le(g->arith, zero, extents.at[axis])))
+            extents.at[axis] = expr_max(g->arith, extents.at[axis], zero);
+    Scalar fields = *x;
+    fields.extents = &extents;
+    return scalar_build(g, fields);
+}
+
 static void simplify_value(Graph *g, Value *x) {
     x->shape = shape_simplify(g, x->shape);
     x->domain = x->op == OP_COMPUTE || x->op == OP_SCAN ? x->shape : shape_simplify(g, x->domain);
@@ -68,6 +83,7 @@ static void simplify_value(Graph *g, Value *x) {
         push(g, &extra, empty ? scalar_of(g, (*scalar)->type, 0) : scalar_simplify(g, *scalar));
     x->extra = extra;
     facts_leave(g->arith, scope);
+    if (x->body->reduces) x->body = scalar_rewrite(g, x->body, keep_extents_valid, NULL);
 }
 
 // The value that x copies unchanged, if any.
