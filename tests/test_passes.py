@@ -2,7 +2,7 @@
 
 import pytest
 
-from text_testing import emitted, optimized
+from text_testing import emitted, kernels, optimized
 
 X = "input x: f32[m, n]\n"
 EACH = "[i < m, j < n] ="
@@ -124,6 +124,12 @@ def test_attention_is_found(part, spelling):
 )
 def test_what_only_looks_like_attention_stays(part, spelling):
     assert not attends(**{part: spelling})
+
+
+def test_gathered_queries_stay_out_of_a_masked_dot_product():
+    text = ATTENTION.format(**USUAL | {"score": "j <= i ? dot[i, j] : -inf"})
+    gather = "input table: f32[9, 4]\ninput ids: i64[m]\nq[i < m, c < 4] = table[ids[i], c]"
+    assert "attention" in dict(kernels(text.replace("input q: f32[m, 4]", gather)))
 
 
 @pytest.mark.parametrize(

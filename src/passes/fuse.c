@@ -9,14 +9,15 @@ enum { MAX_KERNEL_PARTS = 256, MAX_CHOICE_WEIGHT = 200, MAX_INDEX_WEIGHT = 2000 
 
 // Where a value would be computed if it were inlined.
 typedef struct {
-    Value *root;    // the value whose kernel that is
-    Shape position; // in the root's axes
-    bool blocked;   // it needs memory
-    bool repeated;  // some elements are read more than once
-    bool partial;   // it is read under a guard or inside a reduction
-    Value *guard;   // the user whose guard it is read under. Two would each get a copy of it
-    int parts;      // of a root: how large its kernel has grown
-    bool reduces;   // of a root: its kernel has its one reduction
+    Value *root;     // the value whose kernel that is
+    Shape position;  // in the root's axes
+    bool blocked;    // it needs memory
+    bool repeated;   // some elements are read more than once
+    bool partial;    // it is read under a guard or inside a reduction
+    bool ungathered; // it is read by a guarded dot product, whose indices must be provably in range
+    Value *guard;    // the user whose guard it is read under. Two would each get a copy of it
+    int parts;       // of a root: how large its kernel has grown
+    bool reduces;    // of a root: its kernel has its one reduction
 } Placement;
 
 typedef struct {
@@ -66,6 +67,7 @@ static void add_use(Fusion *fusion, Value *source, const Placement *use) {
                           !shape_same(&use->position, &placement->position);
     placement->repeated |= use->repeated;
     placement->partial |= use->partial;
+    placement->ungathered |= use->ungathered;
 }
 
 static void place_operands(Fusion *fusion, Value *value, const Placement *here) {
@@ -93,6 +95,7 @@ static void place_operands(Fusion *fusion, Value *value, const Placement *here) 
         if ((*part)->kind != SCALAR_LOAD) continue;
         bool is_reduced = map_get(&reduced, *part), is_guarded = map_get(&guarded, *part);
         Placement use = {here->root, .partial = here->partial || is_reduced || is_guarded};
+        use.ungathered = here->ungathered || (is_guarded && map_get(&staged, *part));
         use.guard = is_guarded ? value : here->guard;
         use.blocked = !load_position(g, *part, &use.position) || (matmul && is_reduced);
         for (int k = 0; k < use.position.rank && !use.blocked; k++)
@@ -134,10 +137,17 @@ static bool has_heavy_indices(const Scalars *parts, const Shape *position) {
     return false;
 }
 
+static bool gathers(Graph *g, const Scalars *parts) {
+    each (part, *parts)
+        if ((*part)->source && !load_position(g, *part, &(Shape){0})) return true;
+    return false;
+}
+
 static bool should_inline(Fusion *fusion, const Value *value, const Placement *placement,
                           const Scalars *parts) {
     if (value->op != OP_COMPUTE || value->stored || placement->blocked || !placement->root) return false;
     if (value->region != placement->root->region) return false; // a loop would compute it again and again
+    if (placement->ungathered && gathers(fusion->g, parts)) return false;
     const Placement *root = placement_of(fusion, placement->root);
     if (root->parts + parts->count > MAX_KERNEL_PARTS || has_heavy_indices(parts, &placement->position))
         return false;
