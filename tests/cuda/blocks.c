@@ -150,7 +150,9 @@ static void run_block(unsigned threads) {
 }
 
 static void open_buffer(const void *pointer) {
-    if (!memory_open(pointer)) fail_launch("was given an address that is not the device's, or was freed");
+    // Rows that a loop never wrote have no address, and touching that would fault.
+    if (pointer && !memory_open(pointer))
+        fail_launch("was given an address that is not the device's, or was freed");
 }
 
 static void run_grid(const KernelLaunch *launch) {
