@@ -308,6 +308,13 @@ def test_a_derived_size_must_have_its_form():
             model(torch.ones(size))
 
 
+def test_the_traced_range_is_shown_beside_the_accepted_one():
+    free = ({0: torch.export.Dim("rows", min=2, max=512)},)
+    model = pliant.compile(torch.export.export(torch.nn.ReLU(), (torch.ones(4, 3),), dynamic_shapes=free))
+    assert "0..512, traced from 2" in model.describe()
+    assert model(torch.ones(0, 3)).shape == (0, 3)
+
+
 def test_a_failed_guard_is_quoted():
     model = pliant.compile(rows_program(even_rows, rows=6))
     with pytest.raises(pliant.RunError, match=r"the guard .*L\['x'\].size\(\)\[0\] % 2"):

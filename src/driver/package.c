@@ -121,6 +121,8 @@ static Text description(const Package *package) {
     each (dimension, g->dimensions) {
         text_printf(&out, "  %s: %lld..", dimension->name, (long long)within_sizes(dimension->low));
         if (dimension->high < MAX_SIZE) text_printf(&out, "%lld", (long long)dimension->high);
+        if (dimension->traced_low > dimension->low)
+            text_printf(&out, ", traced from %lld", (long long)dimension->traced_low);
         text_printf(&out, "\n");
     }
     write_string(&out, package->report);

@@ -117,6 +117,7 @@ typedef struct {
     const char *name; // as the model spells it
     const Expr *variable;
     int64_t low, high;
+    int64_t traced_low; // if the model was traced from a size above `low`
 } Dimension;
 
 // An output that is an input with more appended along one axis. loops/state.h fills in all but the ports.

@@ -93,6 +93,7 @@ static Dimension traced_range(Sizes *s, const Expr *size, const char *name, int6
     Json low = json_object_get(range, "min_val"), high = json_object_get(range, "max_val");
     Dimension dimension = {name, .low = least, .high = MAX_SIZE};
     if (json_is_integer(low) && json_integer_value(low) > 2) dimension.low = json_integer_value(low);
+    if (json_is_integer(low)) dimension.traced_low = json_integer_value(low);
     if (json_is_integer(high) && json_integer_value(high) < MAX_SIZE)
         dimension.high = json_integer_value(high);
     require(s, dimension.low <= dimension.high, "the range of '%s' is empty", name);
