@@ -108,3 +108,10 @@ def test_an_extent_stays_valid_where_the_result_is_empty(compile_text):
         output y""")
     assert model(floats(0, 0), floats(0, 20)).shape == (0, 20)
     assert model(np.ones((3, 3), "f4"), np.ones((3, 20), "f4")).tolist() == [[2] * 20] * 3
+
+
+def test_a_check_divides_sizes_totally_whatever_their_degree():
+    model = pliant.compile(b"input x: f32[n, m]\ncheck n*n*n*m // (4*m) >= 1 or m == 0\noutput x\n")
+    assert model(np.zeros((2, 0), np.float32)).shape == (2, 0)
+    with pytest.raises(pliant.RunError, match="this check does not hold"):
+        model(np.zeros((1, 1), np.float32))

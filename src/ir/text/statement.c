@@ -229,7 +229,11 @@ static void parse_check(Parser *p) {
     Ranges ranges = starts_ranges(p, token) ? parse_ranges(p, ":") : (Ranges){0};
     Place *place = place_over(p, &ranges);
     Value check = {OP_CHECK, TYPE_BOOL, .domain = ranges.extents, .message = "this check does not hold"};
-    check.body = secure(p, place, parse_condition(p));
+    // Without axes it is a claim about sizes, whose products do not wrap.
+    p->in_size = !ranges.extents.rank;
+    const Scalar *condition = parse_condition(p);
+    p->in_size = false;
+    check.body = secure(p, place, condition);
     int holes = 0;
     if (accept_token(l, ",")) check.message = parse_message(p, &holes);
     while (accept_token(l, ","))
