@@ -8,10 +8,10 @@ static const struct {
     const char *name, *function;
     int rows, columns, fewest_tiles, fewest_rows;
 } TILES[] = {
-    {"large", "multiply_tile<128, 128, 8, 8>", 128, 128, 400, 256},
-    {"medium", "multiply_tile<64, 64, 8, 32>", 64, 64, 100, 48},
-    {"small", "multiply_tile<32, 32, 4, 64>", 32, 32, 64, 17},
-    {"strip", "multiply_strip<4, 8>", 4, 8, 0, 2},
+    {"large", "multiply_tile<128, 128, 8, 16>", 128, 128, 256, 256},
+    {"medium", "multiply_tile<32, 64, 4, 32>", 32, 64, 72, 17},
+    {"small", "multiply_tile<16, 16, 4, 128>", 16, 16, 96, 9},
+    {"strip", "multiply_strip<4, 16>", 4, 16, 0, 2},
     {"row", "multiply_strip<1, 8>", 1, 8, 0, 0},
 };
 
