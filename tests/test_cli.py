@@ -162,6 +162,7 @@ def test_a_wrong_call_exits_with_2(command, models, arguments, complaint):
 def test_help_has_examples(command, name):
     assert f"\n  {name} " in command("--help").stdout
     assert f"examples:\n  pliant {name} " in command(name, "--help").stdout
+    assert command("help", name).stdout == command(name, "--help").stdout
 
 
 def test_show(command, models):
@@ -272,3 +273,21 @@ def test_writing_to_a_descriptor_does_not_replace_its_file(command, models, tmp_
     with open("log", "a") as log:
         command(*emit, stdout=log)
     assert text and (tmp_path / "log").read_text() == "before\n" + text
+
+
+@pytest.mark.parametrize("terminal", ["xterm", "dumb", None])
+def test_a_long_compile_shows_progress_only_on_a_terminal(command, models, tmp_path, terminal):
+    (tmp_path / "slow-cc").write_text('case "$*" in *-shared*) sleep 1;; esac; exec cc "$@"')
+    environment = {**os.environ, "CC": f"sh {tmp_path}/slow-cc", "TERM": terminal or "xterm"}
+    screen, stderr = os.openpty() if terminal else os.pipe()
+    command("compile", models / "affine.onnx", "-o", "out", env=environment, stderr=stderr)
+    os.write(stderr, b"$")
+    shown = b""
+    while not shown.endswith(b"$"):
+        shown += os.read(screen, 1000)
+    os.close(screen)
+    os.close(stderr)
+    if terminal == "xterm":
+        assert b" s: building native code" in shown and shown.endswith(b"\r\033[K$")
+    else:
+        assert shown == b"$"

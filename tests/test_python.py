@@ -262,6 +262,13 @@ def test_each_kind_of_error(affine, tmp_path):
             call()
 
 
+def test_a_mistyped_keyword_gets_a_suggestion():
+    with pytest.raises(pliant.UsageError, match="'precison'; did you mean 'precision'"):
+        pliant.compile(parse(AFFINE), emit="graph", precison="bf16")
+    with pytest.raises(pliant.UsageError, match="'thread'; did you mean 'threads'"):
+        pliant.load("model.pliant", thread=1)
+
+
 def test_prove_and_simplify():
     assert pliant.prove("i*m + j < n*m", given=["0 <= i < n", "0 <= j < m"]) == "proved"
     assert pliant.prove("x < 0", given="x >= 0") == "refuted"

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeAlias, Unpack, overload
 
 from pliant import _native
 from pliant.errors import UsageError
-from pliant.model import FilePath, Model, RunOptions, encode_path
+from pliant.model import FilePath, Model, RunOptions, check_keywords, encode_path
 
 
 class Message(Protocol):
@@ -60,6 +60,7 @@ def compile(
     The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
     text of that stage: "graph", "loops" or "source".
     """
+    check_keywords(options, ["emit", *CompileOptions.__annotations__])
     if isinstance(dim, Mapping):
         dim = [f"{name}={range_text(sizes)}" for name, sizes in dim.items()]
     if isinstance(state, Mapping):

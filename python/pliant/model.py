@@ -3,7 +3,7 @@
 import difflib
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from pliant import _native, tensors
@@ -106,9 +106,7 @@ class Model:
         for name, value in named.items():
             position = self._positions.get(name)
             if position is None:
-                near = difflib.get_close_matches(str(name), self._positions, n=1)
-                hint = f"did you mean {near[0]!r}?" if near else f"its inputs are {list(self._positions)}"
-                raise InputError(f"the model has no input {name!r}; {hint}")
+                raise InputError(f"the model has no input {name!r}; {hint(name, self._positions, 'inputs')}")
             if position < len(values):
                 raise InputError(f"input {name!r} is given both by position and by name")
             arranged[position] = value
@@ -122,7 +120,19 @@ def load(path: FilePath, **options: Unpack[RunOptions]) -> Model:
     `memory_limit` caps the bytes that one run may use. A model for CUDA runs on the GPU that its inputs are
     on, or else on the one that `device` numbers.
     """
+    check_keywords(options, RunOptions.__annotations__)
     return Model(encode_path(path), **options)
+
+
+def hint(mistyped: object, choices: Collection[str], kind: str) -> str:
+    near = difflib.get_close_matches(str(mistyped), choices, n=1)
+    return f"did you mean {near[0]!r}?" if near else f"its {kind} are {list(choices)}"
+
+
+def check_keywords(given: Collection[str], known: Collection[str]) -> None:
+    for keyword in given:
+        if keyword not in known:
+            raise UsageError(f"the call has no keyword {keyword!r}; {hint(keyword, known, 'keywords')}")
 
 
 def encode_path(path: FilePath) -> bytes:

@@ -66,6 +66,7 @@ void print_json_step(const pliant_step *step);
 
 // options.c
 
+_Noreturn void print_help(const Command *command);
 Invocation parse_invocation(const Command *command, int count, char **arguments);
 // The value of an option that is given at most once; null if it is absent.
 static inline const char *option_value(const Invocation *call, OptionId id) {
@@ -73,6 +74,10 @@ static inline const char *option_value(const Invocation *call, OptionId id) {
 }
 // A whole number from 0 to `most`. `what` names it if it is not one.
 uint64_t parse_number(const char *text, uint64_t most, const char *what);
+
+// progress.c
+
+pliant_result *compile_showing_progress(const char *path, pliant_compile_options options);
 
 // session.c
 

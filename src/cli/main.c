@@ -135,6 +135,7 @@ int main(int count, char **arguments) {
     }
     const char *first = arguments[1];
     if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
+        if (count > 2) print_help(find_command(arguments[2]));
         print_overview(stdout);
     } else if (strcmp(first, "--version") == 0) {
         printf("pliant %s\n", pliant_version());

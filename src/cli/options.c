@@ -36,7 +36,7 @@ static const Option OPTIONS[OPTION_COUNT] = {
 
 static bool takes(const Command *command, int id) { return command->options >> id & 1; }
 
-static _Noreturn void print_help(const Command *command) {
+void print_help(const Command *command) {
     printf("usage: pliant %s %s\n\n%s\n\noptions:\n", command->name, command->usage, command->details);
     for (int id = 0; id < OPTION_COUNT; id++) {
         const Option *option = &OPTIONS[id];

@@ -1,9 +1,7 @@
 // From an invocation to a model, a context and inputs: what run, bench and show have in common.
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli.h"
 
@@ -35,12 +33,7 @@ static pliant_compile_options compile_options(const Invocation *call) {
 }
 
 const pliant_result *compile_subject(const Invocation *call) {
-    pliant_compile_options options = compile_options(call);
-    bool on_terminal = isatty(STDERR_FILENO);
-    if (on_terminal) fputs("compiling...", stderr);
-    pliant_result *result = pliant_compile_file(call->subject, &options);
-    if (on_terminal) fputs("\r\033[K", stderr);
-    return checked(result);
+    return checked(compile_showing_progress(call->subject, compile_options(call)));
 }
 
 const pliant_model *open_subject(const Invocation *call) {

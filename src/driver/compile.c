@@ -46,6 +46,10 @@ static Package package_of(const Host *host) {
     return package;
 }
 
+static void begin_stage(const Options *options, const char *stage) {
+    if (options->given.on_stage) options->given.on_stage(options->given.on_stage_argument, stage);
+}
+
 static void compile(Job *job, const void *argument, pliant_result *result) {
     const Request *request = argument;
     Graph *g = graph_new(job);
@@ -53,28 +57,34 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
     result->misuse = true;
     Options options = read_options(g, request->options);
     result->misuse = false;
+    begin_stage(&options, "reading the model");
     import_model(g, request, options.given.outputs);
     result->misuse = true;
     check_ranges_are_used(g);
     for (const char *const *state = options.given.states; state && *state; state++) tie_ports(g, *state);
     result->misuse = false;
 
+    begin_stage(&options, "optimising the graph");
     run_passes(g);
     if (options.emit == EMIT_GRAPH) {
         graph_print(g, &text, false);
         return result_set_text(job, result, text_string(&text));
     }
+    begin_stage(&options, "planning loops and memory");
     move_into_rooms(g);
     Host host = {job, plan_graph(g, options.target->schedule)};
     if (options.emit == EMIT_LOOPS) {
         plan_print(host.plan, &text);
         return result_set_text(job, result, text_string(&text));
     }
+    begin_stage(&options, "writing the kernels");
     const char *source = options.target->print(&host);
     if (options.emit == EMIT_SOURCE) return result_set_text(job, result, source);
 
     Package package = package_of(&host);
+    begin_stage(&options, "building native code");
     options.target->build(&host, &options.given, &package);
+    begin_stage(&options, "packing the file");
     result->file = package_write(&package);
 }
 
