@@ -107,7 +107,14 @@ def test_rows_are_scattered_in_order_and_in_place():
     )
     assert "copy" not in pliant.compile(model, emit="source")
     random = np.random.default_rng(0)
-    for nodes, channels, edges in [(4, 0, 3), (4, 3, 0), (50, 64, 3000), (7, 301, 500)]:
+    for nodes, channels, edges in [
+        (4, 0, 3),
+        (4, 3, 0),
+        (1, 64, 513),
+        (50, 64, 3000),
+        (7, 301, 500),
+        (2, 900, 99),
+    ]:
         x, updates = (random.standard_normal((rows, channels), np.float32) for rows in (nodes, edges))
         places, sums = random.integers(nodes, size=(edges, 1)), -x
         np.add.at(sums, places[:, 0], updates)

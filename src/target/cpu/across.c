@@ -119,7 +119,7 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
     const Scalar *reduction = scalar_reduction(value);
     int last = axes->variables.rank - 1;
     const Expr *column = axes->variables.at[last], *length = reduction->extents->at[0];
-    Split strips = split_into_strips(g, axes->extents.at[last], reduction->type);
+    Split strips = split_into_strips(g, axes->extents.at[last], reduction->type, LINE_PAIR);
     Buffer *totals = kernel_scratch(k, "totals", reduction->type, strips.size);
     Buffer *parts = kernel_scratch(k, "parts", reduction->type, strips.size);
 

@@ -8,7 +8,6 @@ enum {
     TASK_ELEMENTS = 4096, // about how many a task stores: enough to repay finding its position
     FEWEST_LANES = 4,
     WIDEST_STRIP = 2048,
-    LINE_PAIR = 128, // bytes that a CPU fetches together, and that two threads should not share
 };
 
 static Split split_into(Arith *a, const Expr *total, const Expr *parts, int64_t most, int64_t unit) {
@@ -20,9 +19,9 @@ Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit) {
     return split_into(a, total, expr_ceil_div(a, total, expr_int(a, most)), most, unit);
 }
 
-Split split_into_strips(Graph *g, const Expr *columns, Type type) {
+Split split_into_strips(Graph *g, const Expr *columns, Type type, int64_t unit_bytes) {
     Arith *a = g->arith;
-    int64_t unit = LINE_PAIR / TYPES[type].bytes;
+    int64_t unit = unit_bytes / TYPES[type].bytes;
     if (expr_bounds(a, columns).high <= unit) return split_evenly(a, columns, unit, 1);
     const Expr *threads = thread_count(g),
                *rounds = expr_ceil_div(a, columns, expr_scale(a, threads, WIDEST_STRIP));

@@ -43,7 +43,8 @@ typedef struct {
 // As few parts as can be, evenly. Their size is a multiple of `unit`, as `most` must be.
 Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit);
 // Columns that are each walked down a row at a time: the widest strips that still leave one for each thread.
-Split split_into_strips(Graph *g, const Expr *columns, Type type);
+Split split_into_strips(Graph *g, const Expr *columns, Type type, int64_t unit_bytes);
+enum { LINE_PAIR = 128 }; // bytes that a CPU fetches together, and that two threads should not share
 
 typedef struct {
     const Expr *first, *end;

@@ -3,7 +3,13 @@
 #include "loops/strides.h"
 #include "target/cpu/schedules.h"
 
-enum { SORT_WORK = 256, SERIAL_WORK = 16, FEW_LANES = 4 };
+enum {
+    SORT_WORK = 256,
+    SERIAL_WORK = 16,
+    FEW_LANES = 4,
+    PREFETCHED_BYTES = 1024, // past its end, a run that is read at random brings in up to this much
+    SIFTED_STEPS = 512,
+};
 
 // Work that has an order along some axes is shared out by its lanes, in strips of their last axis.
 typedef struct {
@@ -12,15 +18,18 @@ typedef struct {
     const Expr *width; // a bound on that range
 } Strip;
 
+static Split strips_of(Graph *g, const Axes *lanes, Type type, int64_t unit_bytes) {
+    int last = lanes->variables.rank - 1;
+    return split_into_strips(g, last < 0 ? expr_int(g->arith, 1) : lanes->extents.at[last], type, unit_bytes);
+}
+
 // Opens the tasks, each of which takes one strip through `steps` steps.
-static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Type type, const Expr *steps) {
+static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Split strips, const Expr *steps) {
     Graph *g = k->g;
     Arith *a = g->arith;
     int last = lanes.variables.rank - 1;
-    const Expr *one = expr_int(a, 1), *extent = last < 0 ? one : lanes.extents.at[last];
-    Split strips = split_into_strips(g, extent, type);
     const Expr *strip = kernel_variable(k, "strip");
-    axes_append(g, &tasks, strip, expr_mul(a, strips.count, expr_min(a, steps, one)));
+    axes_append(g, &tasks, strip, expr_mul(a, strips.count, expr_min(a, steps, expr_int(a, 1))));
     Shape part = lanes.extents;
     if (last >= 0) part.at[last] = expr_ceil_div(a, strips.size, expr_int(a, FEW_LANES));
     let_axes(k, &tasks,
@@ -61,7 +70,7 @@ void schedule_scan(Kernel *k, Value *scan, Value *stored) {
             axes_append(g, axis < scan->axis ? &before : &after, g->axes[axis], scan->shape.at[axis]);
     const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis];
     const Scalar *result = kernel_result(k, stored);
-    Strip strip = begin_strips(k, before, after, stored->type, steps);
+    Strip strip = begin_strips(k, before, after, strips_of(g, &after, stored->type, LINE_PAIR), steps);
     const Scalar *total = strip_scratch(k, &strip, "totals", scan->type);
     const Scalar *finished =
         stored == scan ? total : scalar_replace(g, stored->body, stored_element(g, scan), total);
@@ -101,9 +110,74 @@ static bool separates_updates(const Value *scatter, const Expr *axis) {
     return false;
 }
 
-void schedule_scatter(Kernel *k, Value *scatter) {
+// The axis of the base along which data choose a place for all the lanes at once; or -1.
+static int chosen_axis(const Value *scatter, const Axes *lanes) {
+    for (int axis = 0; lanes->variables.rank && axis < scatter->shape.rank; axis++) {
+        const Scalar *index = scatter->extra.items[1 + axis];
+        if (index->count && !mentions_any(index, lanes)) return axis;
+    }
+    return -1;
+}
+
+// Opens a loop over the steps at which `wanted` holds. They are first sifted out without a branch, which
+// could not be predicted, and would keep the processor from fetching for several steps at once.
+static void begin_wanted_steps(Kernel *k, const Axes *ordered, const Scalar *wanted) {
     Graph *g = k->g;
     Arith *a = g->arith;
+    const Expr *zero = expr_int(a, 0), *size = expr_int(a, SIFTED_STEPS),
+               *steps = shape_count(g, &ordered->extents);
+    Buffer *kept = kernel_scratch(k, "kept", TYPE_I64, size);
+    const Scalar *count = element(k, kernel_scratch(k, "count", TYPE_I64, expr_int(a, 1)), zero);
+    const Expr *first =
+        expr_mul(a, begin_loop(k, kernel_variable(k, "stretch"), zero, expr_ceil_div(a, steps, size)), size);
+    store(k, count, scalar_index(g, zero));
+    const Expr *step =
+        begin_loop(k, kernel_variable(k, "step"), first, expr_min(a, expr_add(a, first, size), steps));
+    let_axes(k, ordered, step);
+    store(k, element(k, kept, let_loaded(k, "next", count, size)), scalar_index(g, step));
+    store(k, count, scalar_binary(g, FN_ADD, count, scalar_cast(g, TYPE_I64, wanted)));
+    end(k);
+    const Expr *at = begin_loop(k, kernel_variable(k, "at"), zero,
+                                let_loaded(k, "wanted", count, expr_offset(a, size, 1)));
+    let_axes(k, ordered, let_loaded(k, "step", element(k, kept, at), steps));
+}
+
+// Threads that took strips of short rows would fetch each other's lines. So each owns some rows of the base,
+// and takes the updates that go there.
+static Strip begin_own_updates(Kernel *k, const Value *scatter, int axis, Axes tasks, const Axes *ordered,
+                               Axes lanes) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    Split strips = strips_of(g, &lanes, scatter->type, PREFETCHED_BYTES);
+    const Expr *others = expr_mul(a, shape_count(g, &tasks.extents), strips.count);
+    const Expr *owner = kernel_variable(k, "owner"),
+               *owners = expr_ceil_div(a, thread_count(g), expr_max(a, others, expr_int(a, 1)));
+    axes_append(g, &tasks, owner, owners);
+    Strip strip =
+        begin_strips(k, tasks, lanes, strips, expr_ceil_div(a, shape_count(g, &ordered->extents), owners));
+
+    const Expr *share = let(k, "share", expr_ceil_div(a, scatter->shape.at[axis], owners), expr_int(a, 0),
+                            expr_int(a, MAX_SIZE + 1));
+    const Scalar *offset =
+        scalar_binary(g, FN_SUB, scatter->extra.items[1 + axis], scalar_index(g, expr_mul(a, owner, share)));
+    const Scalar *owned = scalar_binary(g, FN_LT, scalar_cast(g, TYPE_U64, offset),
+                                        scalar_cast(g, TYPE_U64, scalar_index(g, share)));
+    begin_wanted_steps(k, ordered,
+                       scalar_select(g, scatter->extra.items[0], owned, scalar_of(g, TYPE_BOOL, 0)));
+    return strip;
+}
+
+static Strip begin_all_updates(Kernel *k, const Value *scatter, Axes tasks, const Axes *ordered, Axes lanes) {
+    Graph *g = k->g;
+    Strip strip = begin_strips(k, tasks, lanes, strips_of(g, &lanes, scatter->type, LINE_PAIR),
+                               shape_count(g, &ordered->extents));
+    for (int axis = 0; axis < ordered->variables.rank; axis++)
+        begin_loop(k, ordered->variables.at[axis], expr_int(g->arith, 0), ordered->extents.at[axis]);
+    return strip;
+}
+
+void schedule_scatter(Kernel *k, Value *scatter) {
+    Graph *g = k->g;
     const Scalar *active = scatter->extra.items[0];
     Axes axes = domain_axes(g, scatter), parallel = {0}, ordered = {0}, lanes = {0};
     for (int axis = 0; axis < axes.variables.rank; axis++) {
@@ -116,9 +190,9 @@ void schedule_scatter(Kernel *k, Value *scatter) {
         axes_append(g, role, variable, axes.extents.at[axis]);
     }
     kernel_result(k, scatter);
-    Strip strip = begin_strips(k, parallel, lanes, scatter->type, shape_count(g, &ordered.extents));
-    for (int axis = 0; axis < ordered.variables.rank; axis++)
-        begin_loop(k, ordered.variables.at[axis], expr_int(a, 0), ordered.extents.at[axis]);
+    int chosen = chosen_axis(scatter, &lanes);
+    Strip strip = chosen < 0 ? begin_all_updates(k, scatter, parallel, &ordered, lanes)
+                             : begin_own_updates(k, scatter, chosen, parallel, &ordered, lanes);
     if (!scalar_is(active, 1)) begin_if(k, active);
     store_strip(k, &strip, scatter_place(g, scatter), scatter_update(g, scatter));
 }
