@@ -3,6 +3,7 @@ project(pliant VERSION 0.1.0 LANGUAGES C)
 
 set(PLIANT_SANITIZE OFF CACHE STRING "ON for AddressSanitizer and UBSan, or threads for ThreadSanitizer")
 option(PLIANT_TESTS "Build the C tests, and treat warnings as errors" OFF)
+option(PLIANT_RUNTIME_ONLY "Build only the runtime library, as for another machine" OFF)
 set(Python_EXECUTABLE "" CACHE FILEPATH "Also build the Python package, for this Python, which needs NumPy")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -37,6 +38,10 @@ set(system_libraries m dl pthread)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/runtime/*.c)
 add_library(pliant_runtime_parts STATIC ${runtime_sources})
 target_link_libraries(pliant_runtime_parts PUBLIC ${system_libraries})
+if(PLIANT_RUNTIME_ONLY)
+  include(cmake/install.cmake)
+  return()
+endif()
 
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   src/base/*.c src/arith/*.c src/ir/*.c src/ops/*.c src/import/*.c src/passes/*.c src/loops/*.c

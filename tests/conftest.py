@@ -12,7 +12,8 @@ import pytest
 
 import targets
 
-BUILD = Path(os.environ.get("PLIANT_BUILD", Path(__file__).parent.parent / "build")).resolve()
+ROOT = Path(__file__).parent.parent
+BUILD = Path(os.environ.get("PLIANT_BUILD", ROOT / "build")).resolve()
 COMMAND = Path(os.environ.get("PLIANT_COMMAND", BUILD / "pliant")).resolve()
 
 os.environ["PLIANT_BUILD"] = str(BUILD)  # for processes that start in another folder
@@ -21,6 +22,13 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), 
 # By default a sanitizer's report ends the command with 1, just as a refusal does.
 os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+
+
+def shell(*arguments, **options):
+    """What a command prints, which must succeed."""
+    process = subprocess.run([*map(str, arguments)], capture_output=True, text=True, **options)
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
 
 
 def pytest_addoption(parser):

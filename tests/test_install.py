@@ -3,7 +3,6 @@
 import importlib.util
 import os
 import re
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -11,16 +10,10 @@ from pathlib import Path
 import onnx
 import pytest
 
+from conftest import ROOT, shell
 from small_models import WEIGHTED, parse
 
-ROOT = Path(__file__).parent.parent
 PRINTED_BY_EXAMPLE = "y [0, 3]\ny [1, 3] 4 5 6\ny [2, 3] 4 5 6 14 19 24\n"
-
-
-def shell(*arguments, **options):
-    process = subprocess.run([*map(str, arguments)], capture_output=True, text=True, **options)
-    assert process.returncode == 0, process.stdout + process.stderr
-    return process.stdout
 
 
 @pytest.fixture(scope="module")

@@ -52,6 +52,13 @@ pliant_model *pliant_model_load(const char *path, pliant_error *error);
 // The same for bytes, which are borrowed: they must outlive the model and stay as they are. Unless they are
 // aligned to 4096 bytes, the model works from a copy.
 pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_error *error);
+// Verifies a file for any machine, and loads none of its code. The model describes itself, but cannot run.
+pliant_model *pliant_model_inspect(const char *path, pliant_error *error);
+// The same for borrowed bytes if `entry` is null. A model that was emitted as C calls this with its own entry
+// function, which is already part of the program.
+struct pliant_call;
+pliant_model *pliant_model_link(const void *data, size_t size, int (*entry)(const struct pliant_call *),
+                                pliant_error *error);
 // Free the model's contexts first. Outputs that were taken from them stay valid. Null is ignored.
 void pliant_model_free(pliant_model *model);
 

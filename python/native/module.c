@@ -36,12 +36,18 @@ static PyObject *result_text(PyObject *self, PyObject *Py_UNUSED(none)) {
     return decode_text(pliant_result_data(((ResultObject *)self)->result));
 }
 
+static PyObject *result_data(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const pliant_result *result = ((ResultObject *)self)->result;
+    return PyBytes_FromStringAndSize(pliant_result_data(result), (Py_ssize_t)pliant_result_size(result));
+}
+
 static void result_dealloc(PyObject *self) {
     pliant_result_free(((ResultObject *)self)->result);
     free_instance(self);
 }
 
-static PyMethodDef RESULT_METHODS[] = {{"text", result_text, METH_NOARGS}, {0}};
+static PyMethodDef RESULT_METHODS[] = {
+    {"text", result_text, METH_NOARGS}, {"data", result_data, METH_NOARGS}, {0}};
 static PyType_Slot RESULT_SLOTS[] = {{Py_tp_dealloc, result_dealloc}, {Py_tp_methods, RESULT_METHODS}, {0}};
 static PyType_Spec RESULT_SPEC = {"pliant._native.Result", sizeof(ResultObject), 0,
                                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, RESULT_SLOTS};

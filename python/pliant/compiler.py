@@ -41,6 +41,8 @@ class CompileOptions(RunOptions, total=False):
 @overload
 def compile(source: Source, *, emit: None = None, **options: Unpack[CompileOptions]) -> Model: ...
 @overload
+def compile(source: Source, *, emit: Literal["file"], **options: Unpack[CompileOptions]) -> bytes: ...  # type: ignore[overload-overlap]
+@overload
 def compile(source: Source, *, emit: str, **options: Unpack[CompileOptions]) -> str: ...
 def compile(
     source: Source,
@@ -54,11 +56,12 @@ def compile(
     state: Mapping[str, str] | Names | None = None,
     padding: str | None = None,
     **options: Unpack[RunOptions],
-) -> Model | str:
+) -> Model | str | bytes:
     """Compiles a model: a path, an onnx.ModelProto, an ExportedProgram, or the bytes of a model file.
 
     The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
-    text of that stage: "graph", "loops" or "source".
+    text of that stage: "graph", "loops" or "source". With "file" it is the bytes of the .pliant file,
+    which is not loaded, and so may be for another machine.
     """
     check_keywords(options, ["emit", *CompileOptions.__annotations__])
     if isinstance(dim, Mapping):
@@ -79,7 +82,7 @@ def compile(
         padding,
     )
     if emit is not None:
-        return result.text()
+        return result.data() if emit == "file" else result.text()
     if is_exported_program(source) and not output and not state:
         from pliant.exported import ExportedModel
 

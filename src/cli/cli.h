@@ -86,9 +86,12 @@ const pliant_result *checked(pliant_result *result);
 const pliant_result *compile_subject(const Invocation *call);
 // Loads the model, after compiling it if it is a source model.
 const pliant_model *open_subject(const Invocation *call);
+// The same, but only for what it tells of itself. It may be for any machine.
+const pliant_model_info *inspect_subject(const Invocation *call);
 pliant_context *new_context(const Invocation *call, const pliant_model *model);
 // A tensor for each input of the model, null where no file was given.
 const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info);
+void npy_write(const char *path, const DLTensor *tensor);
 void run_or_quit(pliant_context *context, const pliant_model_info *info, const DLTensor *const *inputs);
 // Text like "f32[2, 3]", for a tensor that fits the port.
 const char *tensor_text(const pliant_port *port, const DLTensor *tensor);
@@ -96,7 +99,7 @@ const char *tensor_text(const pliant_port *port, const DLTensor *tensor);
 // npy.c
 
 const DLTensor *npy_read(const char *path, DLDataType expected);
-void npy_write(const char *path, const DLTensor *tensor);
+const void *npy_encode(const DLTensor *tensor, size_t *size);
 size_t element_bytes(DLDataType type);
 // The bytes of its elements; SIZE_MAX if that overflows.
 size_t dense_bytes(const DLTensor *tensor);

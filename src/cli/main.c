@@ -15,7 +15,8 @@ static void print_text(const pliant_result *result) {
 
 static void command_compile(const Invocation *call) {
     const char *out = option_value(call, OPTION_OUT);
-    if (!out && !option_value(call, OPTION_EMIT))
+    const char *stage = option_value(call, OPTION_EMIT);
+    if (!out && (!stage || strcmp(stage, "file") == 0))
         quit(EXIT_MISUSE, "compile needs -o OUT.pliant to say where to write, or --emit to print a stage");
     const pliant_result *result = compile_subject(call);
     if (out)

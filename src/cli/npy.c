@@ -201,7 +201,7 @@ static char *copy_elements(const DLTensor *tensor, int axis, const char *from, c
     return to;
 }
 
-void npy_write(const char *path, const DLTensor *tensor) {
+const void *npy_encode(const DLTensor *tensor, size_t *size) {
     const char *header = header_for(tensor);
     size_t prefix = MAGIC_BYTES + 4, data_offset = prefix + strlen(header) + 1, bytes = dense_bytes(tensor);
     data_offset += -data_offset % HEADER_ALIGNMENT;
@@ -209,5 +209,6 @@ void npy_write(const char *path, const DLTensor *tensor) {
     char *file = new_items(data_offset + bytes + 1, 1);
     sprintf(file, MAGIC "%c%c%c%c%-*s\n", 1, 0, length % 256, length / 256, length - 1, header);
     if (bytes) copy_elements(tensor, 0, tensor->data, file + data_offset);
-    checked(pliant_save(file, data_offset + bytes, path));
+    *size = data_offset + bytes;
+    return file;
 }

@@ -36,9 +36,9 @@ const pliant_result *compile_subject(const Invocation *call) {
     return checked(compile_showing_progress(call->subject, compile_options(call)));
 }
 
-const pliant_model *open_subject(const Invocation *call) {
+static const pliant_model *load_subject(const Invocation *call, bool with_code) {
     pliant_error error;
-    pliant_model *model = pliant_model_load(call->subject, &error);
+    pliant_model *model = (with_code ? pliant_model_load : pliant_model_inspect)(call->subject, &error);
     if (model) {
         until_exit(model, free_model);
         pliant_compile_options options = compile_options(call);
@@ -53,10 +53,19 @@ const pliant_model *open_subject(const Invocation *call) {
     const char *extension = strrchr(call->subject, '.');
     if (error.status == PLIANT_NOT_COMPILED && (!extension || strcmp(extension, ".pliant") != 0)) {
         const pliant_result *file = compile_subject(call);
-        model = pliant_model_load_memory(pliant_result_data(file), pliant_result_size(file), &error);
+        const void *data = pliant_result_data(file);
+        size_t size = pliant_result_size(file);
+        model = with_code ? pliant_model_load_memory(data, size, &error)
+                          : pliant_model_link(data, size, NULL, &error);
     }
     if (!model) quit(EXIT_REFUSED, "%s", error.message);
     return until_exit(model, free_model);
+}
+
+const pliant_model *open_subject(const Invocation *call) { return load_subject(call, true); }
+
+const pliant_model_info *inspect_subject(const Invocation *call) {
+    return pliant_model_get_info(load_subject(call, false));
 }
 
 pliant_context *new_context(const Invocation *call, const pliant_model *model) {
@@ -95,6 +104,12 @@ const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *in
         inputs[input] = npy_read(operand + strlen(name) + 1, info->inputs[input].dtype);
     }
     return inputs;
+}
+
+void npy_write(const char *path, const DLTensor *tensor) {
+    size_t size;
+    const void *file = npy_encode(tensor, &size);
+    checked(pliant_save(file, size, path));
 }
 
 void run_or_quit(pliant_context *context, const pliant_model_info *info, const DLTensor *const *inputs) {

@@ -55,7 +55,7 @@ static void print_json(const pliant_model_info *info) {
 }
 
 void command_show(const Invocation *call) {
-    const pliant_model_info *info = pliant_model_get_info(open_subject(call));
+    const pliant_model_info *info = inspect_subject(call);
     if (option_value(call, OPTION_JSON))
         print_json(info);
     else

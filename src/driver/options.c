@@ -11,8 +11,8 @@ static const Target *const TARGETS[] = {&CPU_TARGET, &CUDA_TARGET};
 static int choose(Graph *g, const char *option, const char *word, int count, const char *const *choices) {
     Text list = text_new(g->job);
     for (int k = 0; word && k < count; k++) {
-        if (choices[k] && !strcmp(word, choices[k])) return k;
-        if (choices[k]) text_printf(&list, "%s%s", list.length ? ", " : "", choices[k]);
+        if (!strcmp(word, choices[k])) return k;
+        text_printf(&list, "%s%s", list.length ? ", " : "", choices[k]);
     }
     require(g, !word, "the %s '%s' is not one of: %s", option, word, text_string(&list));
     return 0;
@@ -55,7 +55,7 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     for (int k = 0; k < COUNT_OF(TARGETS); k++) targets[k] = TARGETS[k]->name;
     options.target = TARGETS[choose(g, "target", given->target, COUNT_OF(TARGETS), targets)];
     options.emit =
-        (Emit)choose(g, "stage", given->emit, 4, (const char *[]){NULL, "graph", "loops", "source"});
+        (Emit)choose(g, "stage", given->emit, 4, (const char *[]){"file", "graph", "loops", "source"});
     g->rounds_products = choose(g, "precision", given->precision, 2, (const char *[]){"fp32", "bf16"});
     g->padding = (Padding)choose(g, "padding", given->padding, 3, (const char *[]){"keep", "zero", "dense"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);

@@ -1,4 +1,4 @@
-# Prebuilds the micro-kernels for each instruction set, and embeds them and their headers in the compiler.
+# Prebuilds the micro-kernels for each instruction set, and embeds them and their source in the compiler.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 file(GLOB headers CONFIGURE_DEPENDS *.h)
 file(GLOB device_headers CONFIGURE_DEPENDS *.cuh)
@@ -39,15 +39,18 @@ if(PLIANT_TESTS)
   target_sources(test_kernels PRIVATE ${sources}) # the baseline is built like any other unit test
 endif()
 
-list(APPEND headers ${device_headers})
-foreach(header ${headers})
-  get_filename_component(name ${header} NAME)
+set(texts ${sources} ${headers} ${device_headers})
+foreach(text ${texts})
+  get_filename_component(name ${text} NAME)
   string(MAKE_C_IDENTIFIER ${name} symbol)
-  string(APPEND listing "EMBED_HEADER(${symbol}, \"${header}\")\n")
+  string(APPEND listing "EMBED_TEXT(${symbol}, \"${text}\")\n")
 endforeach()
 file(GENERATE OUTPUT embedded_files.inc CONTENT "${listing}")
 
 add_custom_target(pliant_kernels DEPENDS ${objects})
 add_dependencies(pliant_compiler pliant_kernels)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/embedded.c TARGET_DIRECTORY pliant_compiler
-  PROPERTIES OBJECT_DEPENDS "${objects};${headers}" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+  PROPERTIES OBJECT_DEPENDS "${objects};${texts}" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+list(JOIN flags " " flag_text)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/toolchain.c TARGET_DIRECTORY pliant_compiler
+  PROPERTIES COMPILE_DEFINITIONS MICRO_KERNEL_FLAGS="${flag_text}")

@@ -1,5 +1,9 @@
 // multiply_panel cuts the reduction into blocks that stay in the cache, and each block into register tiles.
 // Partial sums rest in `sums` between blocks, so no cut changes a bit.
+#if defined(__aarch64__) && !defined(__clang__)
+// Scheduling ahead of register allocation loads all of a step's factors first, and so spills the sums.
+#pragma GCC optimize("no-schedule-insns", "fp-contract=off")
+#endif
 #include "kernels.h"
 #include "steps.h"
 

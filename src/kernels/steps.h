@@ -54,6 +54,12 @@ INLINE vu32 dot_of_halves(vu32 x, vu32 y) {
     return (vu32)INSTRUCTION("vpmaddwd %2, %1, %0", x, y);
 #elif defined(__SSE2__)
     return (vu32)__builtin_ia32_pmaddwd128((vi16_pairs)x, (vi16_pairs)y);
+#elif defined(__aarch64__)
+    vu32 low, high;
+    __asm__("smull %0.4s, %2.4h, %3.4h; smull2 %1.4s, %2.8h, %3.8h; addp %0.4s, %0.4s, %1.4s"
+            : "=&w"(low), "=w"(high)
+            : "w"(x), "w"(y));
+    return low;
 #else
     return (vu32)(((vi32)x >> 16) * ((vi32)y >> 16) + ((vi32)(x << 16) >> 16) * ((vi32)(y << 16) >> 16));
 #endif

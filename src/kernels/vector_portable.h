@@ -28,12 +28,21 @@ INLINE vf32 load_masked_vf32(const f32 *from, vmask active) {
     return v;
 }
 INLINE vu32 load_extended_vu32(const u16 *from) { return (vu32){from[0], from[1], from[2], from[3]}; }
+#ifdef __aarch64__
+INLINE vf32 load_finite_f16_vf32(const f16 *from) {
+    typedef f16 Halves __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
+    vf32 x;
+    __asm__("fcvtl %0.4s, %1.4h" : "=w"(x) : "w"(*(const Halves *)from));
+    return x;
+}
+#else
 // Moving the exponent's bias gives a subnormal a leading 1, which is the one case where 2x - 2**-14 < x.
 INLINE vf32 load_finite_f16_vf32(const f16 *from) {
     vu32 bits = load_extended_vu32(from);
     vf32 x = from_bits_vf32(((bits & 0x7fff) << 13) + (112 << 23));
     return from_bits_vf32(to_bits_vf32(at_most_vf32(x, x + x - 0x1p-14F)) | (bits & 0x8000) << 16);
 }
+#endif
 INLINE void store_masked_vf32(f32 *to, vf32 v, vmask active) { copy_lanes(to, &v, sizeof(f32), active); }
 
 #define FMA_OF_LANE(lane, unused) fma_f32(x[lane], y[lane], z[lane])

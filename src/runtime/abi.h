@@ -50,7 +50,7 @@ typedef struct {
     void (*tally)(pliant_context *context, int step, pliant_i64 operations, pliant_i64 bytes);
 } pliant_services;
 
-typedef struct {
+typedef struct pliant_call {
     const pliant_services *services;
     pliant_context *context;
     const char *weights;          // aligned to a page

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/context.h"
 #include "runtime/cuda/gpu.h"
 
 const char *pliant_version(void) { return PLIANT_VERSION; }
@@ -61,13 +62,18 @@ static bool open_model(pliant_model *model, pliant_error *error) {
     // Room for a caller that holds one run's outputs during the next, with a few sizes to spare.
     model->recycler = recycler_new(2 * model->info.output_count + 4);
     if (!model->recycler || (sections.device_code && !model->gpus)) return error_out_of_memory(error);
+    if (model->entry) return true;
+    if (!sections.code) return sections_refuse_cpu((const FileHeader *)file, error);
     return library_open(model, file + sections.code->offset, sections.code->size, error);
 }
 
-// Loads from the path if there is one, and otherwise from memory.
-static pliant_model *load_model(const char *path, const void *data, size_t size, pliant_error *error) {
+// Loads from the path if there is one, and otherwise from memory. An `entry` takes the place of the file's
+// code.
+static pliant_model *load_model(const char *path, const void *data, size_t size, pliant_entry_function *entry,
+                                pliant_error *error) {
     pliant_error failure;
     pliant_model *model = calloc(1, sizeof *model);
+    if (model) model->entry = entry;
     if (!model)
         error_out_of_memory(&failure);
     else if ((path ? map_file(model, path, &failure) : borrow_file(model, data, size, &failure)) &&
@@ -80,11 +86,25 @@ static pliant_model *load_model(const char *path, const void *data, size_t size,
 }
 
 pliant_model *pliant_model_load(const char *path, pliant_error *error) {
-    return load_model(path, NULL, 0, error);
+    return load_model(path, NULL, 0, NULL, error);
 }
 
 pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_error *error) {
-    return load_model(NULL, data, size, error);
+    return load_model(NULL, data, size, NULL, error);
+}
+
+static int refuse_to_run(const pliant_call *call) {
+    return !error_set(&call->context->error, PLIANT_UNSUPPORTED,
+                      "the model was only inspected; load it to run it");
+}
+
+pliant_model *pliant_model_inspect(const char *path, pliant_error *error) {
+    return load_model(path, NULL, 0, refuse_to_run, error);
+}
+
+pliant_model *pliant_model_link(const void *data, size_t size, pliant_entry_function *entry,
+                                pliant_error *error) {
+    return load_model(NULL, data, size, entry ? entry : refuse_to_run, error);
 }
 
 void pliant_model_free(pliant_model *model) {

@@ -33,12 +33,15 @@ struct pliant_model {
 
 // The sections that this machine uses.
 typedef struct {
-    const FileSection *signature, *checks, *steps, *description, *code, *weights;
+    const FileSection *signature, *checks, *steps, *description, *weights;
+    const FileSection *code;        // the best that this CPU runs, if any
     const FileSection *device_code; // any of it; null for a model that runs on the CPU
 } Sections;
 
 // Verifies a file that is aligned to a page, and finds its sections.
 bool sections_find(const char *file, size_t size, Sections *sections, pliant_error *error);
+// Says that a verified file has no code for this CPU.
+bool sections_refuse_cpu(const FileHeader *header, pliant_error *error);
 // The best code in a verified file for a GPU, such as 90 for sm_90. Null on failure.
 const FileSection *sections_find_device_code(const FileHeader *header, int architecture, pliant_error *error);
 

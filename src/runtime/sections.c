@@ -84,7 +84,9 @@ static const FileSection **place_of(Sections *sections, uint32_t tag) {
     }
 }
 
-static bool refuse_cpu(const FileHeader *header, const FileSection *table, Isa host, pliant_error *error) {
+bool sections_refuse_cpu(const FileHeader *header, pliant_error *error) {
+    const FileSection *table = (const FileSection *)(header + 1);
+    Isa host = isa_of_host();
     error_set(error, PLIANT_UNSUPPORTED, "this CPU is %s, but the file only has code for", isa_name(host));
     int listed = 0;
     for (const FileSection *section = table; section < table + header->section_count; section++)
@@ -118,8 +120,7 @@ bool sections_find(const char *file, size_t size, Sections *sections, pliant_err
     if (!sections->signature || !sections->checks || !sections->steps || !sections->description ||
         !sections->weights)
         return damaged(error, "a section is missing");
-    if (sections->weights->offset % FORMAT_PAGE) return damaged(error, "its weights are not aligned");
-    return sections->code || refuse_cpu(header, table, host, error);
+    return sections->weights->offset % FORMAT_PAGE == 0 || damaged(error, "its weights are not aligned");
 }
 
 // Machine code runs on later GPUs of its own generation, and PTX on all later ones, but is slow to load.

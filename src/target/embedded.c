@@ -1,5 +1,5 @@
 // embedded_files.inc, which src/kernels/CMakeLists.txt writes, lists each file as EMBED_KERNELS(isa, path) or
-// EMBED_HEADER(symbol, path).
+// EMBED_TEXT(symbol, path).
 #include "target/embedded.h"
 
 #include <string.h>
@@ -7,35 +7,40 @@
 #define EMBED(name, path)                                                                                    \
     __asm__(".pushsection .rodata\n"                                                                         \
             "embedded_" #name "_begin: .incbin \"" path "\"\n"                                               \
-            "embedded_" #name "_end: .popsection\n");                                                        \
+            "embedded_" #name "_end: .byte 0\n.popsection\n");                                               \
     extern const char embedded_##name##_begin[] __attribute__((visibility("hidden")));                       \
     extern const char embedded_##name##_end[] __attribute__((visibility("hidden")));
 #define CONTENTS(name)                                                                                       \
     ((Bytes){embedded_##name##_begin, (uintptr_t)embedded_##name##_end - (uintptr_t)embedded_##name##_begin})
 
 #define EMBED_KERNELS EMBED
-#define EMBED_HEADER EMBED
+#define EMBED_TEXT EMBED
 #include "embedded_files.inc"
 #undef EMBED_KERNELS
-#undef EMBED_HEADER
+#undef EMBED_TEXT
 
 Bytes embedded_kernels(Isa isa) {
 #define EMBED_KERNELS(name, path)                                                                            \
     if (isa == (name)) return CONTENTS(name);
-#define EMBED_HEADER(name, path)
+#define EMBED_TEXT(name, path)
 #include "embedded_files.inc"
 #undef EMBED_KERNELS
-#undef EMBED_HEADER
+#undef EMBED_TEXT
     return (Bytes){0};
 }
 
-EmbeddedHeaders embedded_headers(Job *job) {
-    EmbeddedHeaders headers = {0};
+static bool is_source(const char *path) { return !strcmp(strrchr(path, '.'), ".c"); }
+
+static EmbeddedFiles embedded_texts(Job *job, bool sources) {
+    EmbeddedFiles files = {0};
 #define EMBED_KERNELS(name, path)
-#define EMBED_HEADER(name, path)                                                                             \
-    push(job, &headers, (EmbeddedHeader){strrchr(path, '/') + 1, CONTENTS(name)});
+#define EMBED_TEXT(name, path)                                                                               \
+    if (is_source(path) == sources) push(job, &files, (EmbeddedFile){strrchr(path, '/') + 1, CONTENTS(name)});
 #include "embedded_files.inc"
 #undef EMBED_KERNELS
-#undef EMBED_HEADER
-    return headers;
+#undef EMBED_TEXT
+    return files;
 }
+
+EmbeddedFiles embedded_headers(Job *job) { return embedded_texts(job, false); }
+EmbeddedFiles embedded_kernel_sources(Job *job) { return embedded_texts(job, true); }

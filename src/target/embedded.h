@@ -9,9 +9,11 @@ Bytes embedded_kernels(Isa isa);
 
 typedef struct {
     const char *name; // such as "vector.h"; they include one another by these names
-    Bytes text;
-} EmbeddedHeader;
-typedef Vec(EmbeddedHeader) EmbeddedHeaders;
+    Bytes text;       // a zero follows it
+} EmbeddedFile;
+typedef Vec(EmbeddedFile) EmbeddedFiles;
 
 // The headers of src/kernels, and runtime/abi.h.
-EmbeddedHeaders embedded_headers(Job *job);
+EmbeddedFiles embedded_headers(Job *job);
+// The source of the micro-kernels.
+EmbeddedFiles embedded_kernel_sources(Job *job);

@@ -38,10 +38,8 @@ Bytes read_in(Job *job, const char *directory, const char *name) {
     return file_map(job, formatted(job, "%s/%s", directory, name));
 }
 
-Words compiler_command(Job *job, const char *arguments) {
-    const char *compiler = getenv("CC");
-    char *text = (char *)formatted(
-        job, "%s %s", compiler && compiler[strspn(compiler, " \t")] ? compiler : "cc", arguments);
+Words split_command(Job *job, const char *command) {
+    char *text = (char *)formatted(job, "%s", command);
     Words words = {0};
     for (const char *word; (word = strtok_r(text, " \t", &text));) push(job, &words, word);
     return words;

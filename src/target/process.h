@@ -11,8 +11,8 @@ const char *scratch_directory(Job *job);
 void write_in(Job *job, const char *directory, const char *name, Bytes contents);
 Bytes read_in(Job *job, const char *directory, const char *name);
 
-// $CC, or cc, followed by these arguments, which are separated by spaces. No shell reads them.
-Words compiler_command(Job *job, const char *arguments);
+// The words of a command, which are separated by spaces. No shell reads them.
+Words split_command(Job *job, const char *command);
 
 typedef struct {
     int id;

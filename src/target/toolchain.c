@@ -1,6 +1,7 @@
 #include "target/toolchain.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -28,11 +29,60 @@ static const struct {
     {ISA_X86_64_V4, "avx512", "-march=x86-64-v4", "__AVX512BW__ __AVX512CD__ __AVX512DQ__ __AVX512VL__"},
 };
 
-static const char *run_compiler(Job *job, const char *directory, const char *arguments, bool *succeeded) {
+// A C compiler, and the directory in which it runs.
+typedef struct {
+    Job *job;
+    const char *command, *directory;
+} Compiler;
+
+static Compiler users_compiler(Job *job) {
+    const char *command = getenv("CC");
+    return (Compiler){job, command && command[strspn(command, " \t")] ? command : "cc",
+                      scratch_directory(job)};
+}
+
+static Process *start_compiler(const Compiler *cc, const char *log, const char *arguments) {
+    return start_process(cc->job, cc->directory, log,
+                         split_command(cc->job, formatted(cc, "%s %s", cc->command, arguments)));
+}
+
+static const char *run_compiler(const Compiler *cc, const char *arguments, bool *succeeded) {
     const char *printed;
-    *succeeded =
-        finish_process(job, start_process(job, directory, "log", compiler_command(job, arguments)), &printed);
+    *succeeded = finish_process(cc->job, start_compiler(cc, "log", arguments), &printed);
     return printed;
+}
+
+static const char *architecture_of(Isa isa) { return isa == ISA_AARCH64 ? "aarch64" : "x86_64"; }
+
+static Bytes bytes_of(const char *text) { return (Bytes){text, strlen(text)}; }
+
+// It links too, since clang compiles for any architecture, but may have no linker for it.
+static void link_probe(Job *job, void *cc) {
+    bool linked;
+    run_compiler(cc, LINK_FLAGS " probe.c -o probe.so", &linked);
+    require(job, linked, "it does not build for the architecture");
+}
+
+// The user's compiler if it builds for the architecture, and otherwise the first cross compiler that does.
+static Compiler compiler_for(Job *job, Isa isa) {
+    Compiler cc = users_compiler(job);
+    const char *architecture = architecture_of(isa);
+    if (!strcmp(architecture, architecture_of(isa_of_host()))) return cc;
+    write_in(job, cc.directory, "probe.c",
+             bytes_of(formatted(job, "#ifndef __%s__\n#error\n#endif\n", architecture)));
+    const char *retarget =
+        formatted(job, "--target=%s-linux-gnu -fuse-ld=lld -Qunused-arguments", architecture);
+    const char *commands[] = {cc.command, formatted(job, "%s %s", cc.command, retarget),
+                              formatted(job, "%s-linux-gnu-gcc", architecture),
+                              formatted(job, "clang %s", retarget)};
+    for (int k = 0; k < COUNT_OF(commands); k++) {
+        cc.command = commands[k];
+        if (job_attempt(job, link_probe, &cc)) return cc;
+    }
+    fail(job,
+         "no C compiler here builds for %s. Install a cross gcc, or clang and lld (on Debian or Ubuntu: "
+         "apt install clang lld), or set CC to one",
+         architecture);
 }
 
 static bool defines_all(Job *job, const char *definitions, const char *macros) {
@@ -49,12 +99,13 @@ Isa isa_named(Job *job, const char *name) {
 
     bool known = *name && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")];
     const char *arguments = formatted(job, "-march=%s -dM -E -x c /dev/null", name);
-    const char *definitions = known ? run_compiler(job, scratch_directory(job), arguments, &known) : NULL;
+    Compiler cc = users_compiler(job);
+    const char *definitions = known ? run_compiler(&cc, arguments, &known) : NULL;
     for (int k = COUNT_OF(LEVELS) - 1; known && k >= 0; k--)
         if (defines_all(job, definitions, LEVELS[k].macros)) return LEVELS[k].isa;
     fail(job,
-         "there is no CPU '%s'; use native, avx512, avx2, portable, or a name that the C compiler's -march "
-         "takes",
+         "there is no CPU '%s'; use native, avx512, avx2, portable, aarch64, or a name that the C compiler's "
+         "-march takes",
          name);
 }
 
@@ -64,17 +115,13 @@ int parallel_builds(void) {
     return count < MAX_PARALLEL_BUILDS ? count : MAX_PARALLEL_BUILDS;
 }
 
-static Bytes bytes_of(const char *text) { return (Bytes){text, strlen(text)}; }
-
 // Writes the headers, and returns all that an object depends on besides its source and flags.
-static const char *prepare_directory(Job *job, const char *directory) {
-    Text identity = text_new(job);
-    Words command = compiler_command(job, "");
-    each (word, command) text_printf(&identity, "%s ", *word);
-    text_printf(&identity, "%s", run_compiler(job, directory, "--version", &(bool){0}));
-    EmbeddedHeaders headers = embedded_headers(job);
+static const char *prepare_directory(const Compiler *cc) {
+    Text identity = text_new(cc->job);
+    text_printf(&identity, "%s %s", cc->command, run_compiler(cc, "--version", &(bool){0}));
+    EmbeddedFiles headers = embedded_headers(cc->job);
     each (header, headers) {
-        write_in(job, directory, header->name, header->text);
+        write_in(cc->job, cc->directory, header->name, header->text);
         text_printf(&identity, "%llx\n",
                     (unsigned long long)hash_bytes(header->text.data, header->text.size));
     }
@@ -86,44 +133,54 @@ typedef struct {
     Process *process; // NULL if the cache had the object
 } Build;
 
-static Build start_build(Job *job, const char *directory, const char *identity, const char *flags, Unit unit,
-                         int number) {
+static Build start_build(const Compiler *cc, const char *identity, const char *flags, Unit unit, int number) {
+    Job *job = cc->job;
     flags = formatted(job, COMPILE_FLAGS " %s %s", flags, unit.optimization);
     Build build = {formatted(job, "%s%s\n%s", identity, flags, unit.source),
                    formatted(job, "unit%d.o", number)};
     Bytes cached = cache_find(job, build.key);
     if (cached.size) {
-        write_in(job, directory, build.object, cached);
+        write_in(job, cc->directory, build.object, cached);
         return build;
     }
-    write_in(job, directory, formatted(job, "unit%d.c", number), bytes_of(unit.source));
-    Words command = compiler_command(job, formatted(job, "%s unit%d.c -o %s", flags, number, build.object));
-    build.process = start_process(job, directory, formatted(job, "unit%d.log", number), command);
+    write_in(job, cc->directory, formatted(job, "unit%d.c", number), bytes_of(unit.source));
+    build.process = start_compiler(cc, formatted(job, "unit%d.log", number),
+                                   formatted(job, "%s unit%d.c -o %s", flags, number, build.object));
     return build;
 }
 
+// The micro-kernels are prebuilt for Pliant's own architecture. For another, they are further units.
+static Units with_kernel_sources(Job *job, Units units) {
+    Units all = {0};
+    each (unit, units) push(job, &all, *unit);
+    EmbeddedFiles sources = embedded_kernel_sources(job);
+    each (source, sources) push(job, &all, (Unit){source->text.data, MICRO_KERNEL_FLAGS});
+    return all;
+}
+
 Bytes build_library(Job *job, Isa isa, Units units) {
-    Bytes kernels = embedded_kernels(isa);
-    require(job, kernels.size, "this build of Pliant cannot compile for %s", isa_name(isa));
     int level = 0;
     while (LEVELS[level].isa != isa) level++;
-    const char *directory = scratch_directory(job), *identity = prepare_directory(job, directory), *printed;
+    Compiler cc = compiler_for(job, isa);
+    const char *identity = prepare_directory(&cc), *printed;
+    Bytes kernels = embedded_kernels(isa);
+    if (!kernels.size) units = with_kernel_sources(job, units);
     Vec(Build) builds = {0};
     each (unit, units)
-        push(job, &builds, start_build(job, directory, identity, LEVELS[level].flags, *unit, builds.count));
-    write_in(job, directory, "kernels.o", kernels);
+        push(job, &builds, start_build(&cc, identity, LEVELS[level].flags, *unit, builds.count));
+    if (kernels.size) write_in(job, cc.directory, "kernels.o", kernels);
 
     Text link = text_new(job);
-    text_printf(&link, LINK_FLAGS " -o model.so kernels.o");
+    text_printf(&link, LINK_FLAGS " -o model.so%s", kernels.size ? " kernels.o" : "");
     each (build, builds) {
         text_printf(&link, " %s", build->object);
         if (!build->process) continue;
         if (!finish_process(job, build->process, &printed))
             fail(job, "the C compiler failed:\n%.*s", MAX_SHOWN_LOG, printed);
-        cache_add(job, build->key, read_in(job, directory, build->object));
+        cache_add(job, build->key, read_in(job, cc.directory, build->object));
     }
     bool linked;
-    printed = run_compiler(job, directory, text_string(&link), &linked);
+    printed = run_compiler(&cc, text_string(&link), &linked);
     require(job, linked, "the linker failed:\n%.*s", MAX_SHOWN_LOG, printed);
-    return read_in(job, directory, "model.so");
+    return read_in(job, cc.directory, "model.so");
 }

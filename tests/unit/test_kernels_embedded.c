@@ -38,7 +38,7 @@ static void headers_go_by_their_base_names(void **state) {
                                      {"abi.h", "pliant_call"}};
     Job job;
     job_start(&job);
-    EmbeddedHeaders headers = embedded_headers(&job);
+    EmbeddedFiles headers = embedded_headers(&job);
     for (int at = 0; at < LENGTH_OF(wanted); at++) {
         int found = 0;
         each (header, headers)

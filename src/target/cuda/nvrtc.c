@@ -117,7 +117,7 @@ static Source prepare_source(Job *job, const char *kernels) {
 
     Text key = text_new(job);
     each (option, source.options) text_printf(&key, "%s ", *option);
-    EmbeddedHeaders headers = embedded_headers(job);
+    EmbeddedFiles headers = embedded_headers(job);
     each (header, headers) {
         push(job, &source.header_names, header->name);
         push(job, &source.header_texts,
