@@ -119,3 +119,33 @@ def test_rows_are_scattered_in_order_and_in_place():
         places, sums = random.integers(nodes, size=(edges, 1)), -x
         np.add.at(sums, places[:, 0], updates)
         np.testing.assert_array_equal(run_everywhere(model, x, places, updates), np.maximum(sums, 0))
+
+
+def routed(part, rows):
+    """Part k takes the rows whose route is k through two products, and adds them to total<k>."""
+    return f"""
+        k{part} = Constant<value_int = {part}>()  mine{part} = Equal(route, k{part})
+        found{part} = NonZero(mine{part})  at{part} = Transpose(found{part})
+        rows{part} = GatherND({rows}, at{part})
+        inner{part} = MatMul(rows{part}, w{part})  active{part} = Relu(inner{part})
+        outer{part} = MatMul(active{part}, w{part})
+        total{part + 1} = ScatterND<reduction = "add">(total{part}, at{part}, outer{part})"""
+
+
+@pytest.mark.parametrize(("last_reads", "joined"), [("x", 2), ("total2", 1)])
+def test_parts_that_data_divide_share_launches_unless_one_needs_another(last_reads, joined):
+    model = parse(
+        18,
+        f"""(float[n,80] x, int64[n] route) => (float[n,80] total3) {{
+        total0 = Neg(x) {routed(0, "x")} {routed(1, "x")} {routed(2, last_reads)} }}""",
+    )
+    weights = integers(3, 80, 80) // 4
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, f"w{k}") for k, w in enumerate(weights))
+    assert pliant.compile(model, emit="loops").count("at the same time:\nkernel matmul_relu") == joined
+    for route in [[], [1], [0, 2, 2, 0], np.arange(500) % 7]:
+        route, x = np.array(route, np.int64), integers(len(route), 80)
+        total = -x
+        for part, w in enumerate(weights):
+            rows = (total if part == 2 and last_reads != "x" else x)[route == part]
+            total[route == part] += np.maximum(rows @ w, 0) @ w
+        np.testing.assert_array_equal(run_everywhere(model, x, route), total)

@@ -10,11 +10,14 @@ typedef struct {
     Map local;       // the set of stages that nothing else reads
     bool on_demand; // it feeds a convolution, or is a scan with an epilogue, whose schedule may compute it on
                     // the way
+    bool is_sibling; // of the group before it: the two can run at the same time, and had better
 } Group;
 typedef Vec(Group) Groups;
 
 // All that needs computing, in order. A group of one stage may be any kind of value.
 Groups group_values(Graph *g);
+// The same in an order in which siblings are next to each other.
+Groups gather_siblings(Graph *g, Groups groups);
 // The scan of which `value` is an elementwise function, or NULL.
 Value *scan_under_epilogue(Graph *g, const Value *value);
 // A word or two for what the group does, fit for an identifier.

@@ -81,6 +81,8 @@ void skip_repeated_work(Plan *plan, int began) {
         }
         if (step->effect || depth || !writes_the_same(&loop, step->kernel)) continue;
         step->once = opener->flow->counter;
+        step->joins = false;
+        if (is_joined(plan, (int)(step - plan->steps.items))) step[1].joins = false;
         each (buffer, step->kernel->buffers) {
             Storage *storage = written_by(plan, *buffer);
             if (storage) storage->lasting = true, storage->last_step = plan->steps.count;

@@ -74,6 +74,7 @@ void plan_memory(Plan *plan) {
         // What a loop has already done with a slot, it does again in the next iteration.
         storage->index = take_slot(plan, storage->lasting ? &(Slots){0} : &free_slots,
                                    value_bytes(plan->g, storage->tensor));
+        while (is_joined(plan, storage->last_step)) storage->last_step++;
         push(plan, &freed_after[storage->last_step], (int)storage->index);
     }
 }

@@ -129,7 +129,7 @@ static void add_output(Plan *plan, int index) {
 
 Plan *plan_graph(Graph *g, Schedule *schedule) {
     Plan *plan = keep(g, Plan, {g->job, g, schedule});
-    Groups groups = group_values(g);
+    Groups groups = gather_siblings(g, group_values(g));
     graph_forget_effects(g);
     for (int index = 0; index < g->inputs.count; index++)
         add_storage(plan, g->inputs.items[index].value, IN_INPUT, index);
@@ -140,9 +140,14 @@ Plan *plan_graph(Graph *g, Schedule *schedule) {
         map_put(g->job, &plan->storage, g->outputs.items[tie->output].value, room);
     }
 
+    int previous = 0; // the first step of the previous group
     each (group, groups) {
+        int first = plan->steps.count;
         graph_set_origin(g, group->stages.items[group->stages.count - 1]->origin);
         if (!group->on_demand) add_group(plan, group);
+        if (group->is_sibling && previous < first && plan->steps.count == first + 1)
+            plan->steps.items[first].joins = true;
+        previous = first;
         if (plan->steps.count && plan->steps.items[plan->steps.count - 1].effect)
             plan->steps_to_effect = plan->steps.count;
     }

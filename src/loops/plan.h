@@ -13,6 +13,7 @@ typedef struct {
     Value *effect, *report;
     Values passed;    // by a bound: tensors that are the cells' to keep
     const Expr *once; // the counter of a loop in whose first iteration alone the kernel runs
+    bool joins;       // its kernel may run at the same time as the previous step's
 } Step;
 
 typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT, IN_CELL } Area;
@@ -71,4 +72,7 @@ Storage *spent_original(const Plan *plan, const Storage *copy);
 const Expr *value_bytes(Graph *g, const Value *tensor);
 // Assumes what an effect establishes. A walk over the steps starts from graph_forget_effects.
 void assume_step(Graph *g, const Step *step);
+static inline bool is_joined(const Plan *plan, int step) {
+    return step + 1 < plan->steps.count && plan->steps.items[step + 1].joins;
+}
 void plan_print(Plan *plan, Text *out);

@@ -101,6 +101,7 @@ void plan_print(Plan *plan, Text *out) {
     Graph *g = plan->g;
     each (step, plan->steps) {
         if (step->once) text_printf(out, "once, when %s is 0:\n", expr_string(g->arith, step->once));
+        if (step->joins) text_printf(out, "at the same time:\n");
         if (step->kernel) print_kernel(plan, step->kernel, out);
         if (step->effect && is_bound(step->effect)) {
             print_bound(plan, step, out);

@@ -113,6 +113,15 @@ static void print_effect(Host *host, const Step *step) {
     push(host, &host->checks, (Note){origin_string(p->g, effect->origin), effect->message});
 }
 
+static void print_kernel_of(Host *host, int step) {
+    const Kernel *kernel = host->plan->steps.items[step].kernel;
+    if (kernel && kernel->root) push(host, &host->waiting, kernel);
+    if (host->print_joint_launch && is_joined(host->plan, step)) return;
+    if (host->waiting.count == 1) host->print_launch(host, host->waiting.items[0]);
+    if (host->waiting.count > 1) host->print_joint_launch(host, host->waiting);
+    host->waiting.count = 0;
+}
+
 // The C compiler takes more than linear time over a long function, so the steps are dealt to several.
 typedef struct {
     int count, steps;
@@ -188,7 +197,7 @@ const char *print_entry(Host *host) {
         for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
             print_allocation(host, step, *pending);
         if (step->once) line(p, "if (%s == 0) {", print_expr(p, step->once));
-        if (step->kernel && step->kernel->root) host->print_launch(host, step->kernel);
+        print_kernel_of(host, (int)(step - plan->steps.items));
         if (step->once) line(p, "}");
         if (step->effect) print_effect(host, step);
         assume_step(g, step);

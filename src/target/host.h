@@ -12,6 +12,8 @@ typedef struct {
 } KernelSource;
 typedef Vec(KernelSource *) KernelSources;
 
+typedef Vec(const Kernel *) Kernels;
+
 typedef struct Host Host;
 struct Host {
     Job *job;
@@ -26,6 +28,8 @@ struct Host {
     bool trades;    // slots trade their blocks of memory
     bool on_device; // kernels are queued, and their reports come later
     void (*print_launch)(Host *host, const Kernel *kernel);
+    void (*print_joint_launch)(Host *host, Kernels kernels); // if the target has such
+    Kernels waiting;                                         // for that
 };
 
 // Returns the function's source, and fills in the host's kernels and notes.

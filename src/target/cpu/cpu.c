@@ -11,7 +11,7 @@ enum {
     UNIT_BYTES = 6000,             // of source that is worth a compiler process of its own
 };
 
-static const char PRELUDE[] = "#include \"abi.h\"\n#include \"kernels.h\"\n#include \"vector.h\"\n";
+static const char PRELUDE[] = "#include \"kernels.h\"\n#include \"launches.h\"\n#include \"vector.h\"\n";
 
 static const char *print_tasks(Printer *p, const Kernel *k) {
     p->depth = 1;
@@ -84,7 +84,8 @@ static const Expr *bytes_touched(const Kernel *k) {
 }
 
 // What follows from the sizes for one launch. Equal layers share it, which keeps the entry function short.
-static const char *print_launcher(Printer *p, const Kernel *k, const char *kernel) {
+// For a joint launch it only returns what to run.
+static const char *print_launcher(Printer *p, const Kernel *k, const char *kernel, bool joint) {
     Arith *a = p->g->arith;
     const Expr *scratch = expr_int(a, 0);
     each (buffer, k->buffers)
@@ -99,37 +100,58 @@ static const char *print_launcher(Printer *p, const Kernel *k, const char *kerne
     const char *operations = k->operations ? print_expr(p, k->operations) : "0";
     line(p, "if (call->timed) call->services->tally(call->context, step, %s, %s);", operations,
          print_expr(p, bytes_touched(k)));
-    line(p, "return call->services->launch(call->context, step, %s, buffers, sizes, tasks, grain, scratch);",
-         kernel);
+    const char *arguments = formatted(p, "%s, buffers, sizes, tasks, grain, scratch", kernel);
+    line(p, joint ? "return (Launch){%s};" : "return call->services->launch(call->context, step, %s);",
+         arguments);
     return formatted(
         p, "(const pliant_call *call, int step, void *const *buffers, const i64 *sizes) {\n%s%s}\n\n",
         print_size_names(p), text_string(p->out));
 }
 
-static const char *share_launcher(Host *host, const char *stem, const char *text) {
+static const char *share_launcher(Host *host, const char *type, const char *stem, const char *text) {
     const char *name = map_get_named(&host->launchers_by_text, text);
     if (name) return name;
     name = formatted(host, "launch_%s_%zu", stem, host->launchers_by_text.count);
     map_put_named(host->job, &host->launchers_by_text, text, name);
-    text_printf(&host->launchers, "static int %s%s", name, text);
+    text_printf(&host->launchers, "static %s %s%s", type, name, text);
     return name;
 }
 
-static void print_launch(Host *host, const Kernel *k) {
+// The call of a launcher, for a kernel that is one of `count` in the next step.
+static const char *print_launcher_call(Host *host, const Kernel *k, int count, const char **name) {
     Graph *g = k->g;
     Printer printer = printer_new(g, &CPU_DIALECT), *p = &host->printer;
-    const char *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
-    const char *launcher = share_launcher(host, k->name, print_launcher(&printer, k, name));
-    map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, THREADS_VARIABLE)), "call->threads");
+    *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+    const char *launcher = share_launcher(host, count > 1 ? "Launch" : "int", k->name,
+                                          print_launcher(&printer, k, *name, count > 1));
+    map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, THREADS_VARIABLE)),
+            count > 1 ? formatted(p, "((call->threads + %d) / %d)", count - 1, count) : "call->threads");
     each (size, printer.sizes)
         if (*size == following_bytes(g)) *size = expr_int(g->arith, bytes_of_following_weight(host->plan, k));
-    line(p, "if (%s(call, %d, %s, %s)) return 1;", launcher, host->steps.count, print_parameters(host, k),
-         print_sizes(host, printer.sizes));
-    push(host, &host->steps, (Note){origin_string(g, k->origin), name});
+    const char *parameters = print_parameters(host, k);
+    return formatted(p, "%s(call, %d, %s, %s)", launcher, host->steps.count, parameters,
+                     print_sizes(host, printer.sizes));
+}
+
+static void print_launch(Host *host, const Kernel *k) {
+    const char *name;
+    line(&host->printer, "if (%s) return 1;", print_launcher_call(host, k, 1, &name));
+    push(host, &host->steps, (Note){origin_string(k->g, k->origin), name});
+}
+
+static void print_joint_launch(Host *host, Kernels kernels) {
+    Printer *p = &host->printer;
+    const char *name = NULL;
+    line(p, "if (launch_together(call, %d, (Launch[]){", host->steps.count);
+    each (k, kernels) line(p, "%s,", print_launcher_call(host, *k, kernels.count, &name));
+    line(p, "}, %d)) return 1;", kernels.count);
+    const char *origin = origin_string(p->g, kernels.items[0]->origin);
+    push(host, &host->steps, (Note){formatted(p, "%s and %d alike", origin, kernels.count - 1), name});
 }
 
 static const char *print_source(Host *host) {
     host->print_launch = print_launch;
+    host->print_joint_launch = print_joint_launch;
     host->launchers = text_new(host->job);
     const char *entry = print_entry(host);
     host->entry = formatted(host, "%s%s", text_string(&host->launchers), entry);
@@ -148,7 +170,7 @@ static Units split_into_units(Host *host) {
     Text *texts = allocate(host, Text, count), entry = text_new(host->job);
     for (int at = 0; at < count; at++)
         text_printf((texts[at] = text_new(host->job), &texts[at]), "%s", PRELUDE);
-    text_printf(&entry, "#include \"abi.h\"\n#include \"scalar.h\"\n");
+    text_printf(&entry, "#include \"launches.h\"\n");
     each (kernel, host->kernels) {
         Text *shortest = texts;
         for (Text *text = texts; text < texts + count; text++)
