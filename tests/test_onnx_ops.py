@@ -141,11 +141,13 @@ CASES = """
 21 | int8[a,5] x, float[a,3] s, int8[a,3] z | y = DequantizeLinear<axis = 1, block_size = 2>(x, s, z)
 21 | uint8[a,5] x, int8[5,3] w, uint8 z, int8[3] u | y = MatMulInteger(x, w, z, u)
 21 | float[a,4] x, int8[4,3] w, float[3] s, float[3] u | y = com.microsoft.DynamicQuantizeMatMul(x, w, s, "", u)
+21 | uint8[2,a,5] x, int8[5,3] w, float[1] s, float[3] t, uint8[1] z, int8[3] u, float[3] v | y = com.microsoft.MatMulIntegerToFloat(x, w, s, t, z, u, v)  y2 = com.microsoft.MatMulIntegerToFloat(x, w, s, s)
 # Signals and images
 20 | float[a,6,2] x, float[a,5,1] r | y = DFT(x)  y2 = DFT<inverse = 1>(x, @4)  y3 = DFT<onesided = 1>(r, @8)
 20 | float[a,19,1] x, float[6] w | y = STFT(x, @4, w)  y2 = STFT<onesided = 0>(x, $@3, "", @5)
 20 | float[a,b,4,3] x, float[a,c,2,2] p | y = GridSample(x, p)  y2 = GridSample<padding_mode = "reflection", align_corners = 1>(x, p)
 20 | float[2,3,5,6] x, float[2,4] r | t = Abs(r)  o = Add(t, {0.0, 0.0, 3.0, 4.0})  y = RoiAlign<output_height = 2>(x, o, {1, 0})  y2 = RoiAlign<mode = "max", sampling_ratio = 2>(x, o, {0, 1})
+20 | float[2,3,b,c] x, float[a,5] r | t = Mul(r, {0.0, 6.0, 4.0, 9.0, 7.0})  u = Round(t)  o = Add(u, {1.0, 0.0, 0.0, 5.0, 3.0})  y = MaxRoiPool<pooled_shape = [2, 3]>(x, t)  y2 = MaxRoiPool<pooled_shape = [3, 7], spatial_scale = 0.5>(x, o)
 20 | float[a,c,4] x, float[a,b,c] s | y = NonMaxSuppression(x, s, {3}, {0.1}, {-0.5})  y2 = NonMaxSuppression(x, s, ${100}, {0.3})
 20 | float[a,4,5,4] x, float[2,2,2,2] w, float[a,16,2,3] o, float[a,8,2,3] m | y = DeformConv<group = 2, offset_group = 2, strides = [2, 1]>(x, w, o, "", m)
 20 | float[a,8,9] x | y = Col2Im<strides = [2, 1], pads = [1, 0, 0, 0], dilations = [1, 2]>(x, {5, 5}, {2, 2})

@@ -374,6 +374,8 @@ typedef struct {
 } Regions;
 // RoI align. A box is (left, top, right, bottom), in the image that `images` gives for it.
 Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const Regions *how);
+// RoI pooling: the maximum of each bin, or 0 if it has no pixels. Corners are rounded, and lie in the box.
+Value *op_pool_regions(Graph *g, Value *x, Value *boxes, Value *images, Shape bins, double scale);
 // The grid for op_grid_sample that matrices of [batch, rank, rank + 1] make of a regular one.
 Value *op_affine_grid(Graph *g, Value *matrices, Shape space, bool align_corners);
 // The taps of windows, moved by [batch, (group, tap, axis), counts...]: [batch, group, channel, tap,

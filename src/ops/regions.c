@@ -45,11 +45,17 @@ static Value *spread_taps(Graph *g, Value *x, int axis) {
         g, x, (axis ? one_axis(1) | axis_range(3, 5) : one_axis(2) | axis_range(5, 7)) | one_axis(7));
 }
 
-Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const Regions *how) {
+static void check_regions(Graph *g, const Value *x, const Value *boxes, const Value *images,
+                          const Shape *bins) {
     require_rank(g, "the input", x, 4, 4);
     require_rank(g, "the images' indices", images, 1, 1);
     ensure_shape(g, "the regions", boxes, SHAPE(images->shape.at[0], expr_int(g->arith, 4)));
-    ensure_sizes(g, &how->bins);
+    require(g, bins->rank == 2, "the bins must have 2 sizes, not %d", bins->rank);
+    ensure_sizes(g, bins);
+}
+
+Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const Regions *how) {
+    check_regions(g, x, boxes, images, &how->bins);
     Value *wide = op_widen(g, x), *weights[2], *used[2], *count = op_scalar(g, wide->type, 1);
     Values indices = {0};
     push(g, &indices, op_unsqueeze(g, images, axis_range(1, 7)));
@@ -68,6 +74,45 @@ Value *op_align_regions(Graph *g, Value *x, Value *boxes, Value *images, const R
                           axis_range(3, 7));
     y = FORMULA(g, how->maximum ? "y == -inf ? 0 : y" : "y / count", {"y", y}, {"count", count});
     return op_cast(g, x->type, op_move_axis(g, y, 3, 1));
+}
+
+// The pixels of each bin along one axis, as [region, bin, pixel]. A bin with fewer than the most ends in -1s.
+static Value *bin_pixels(Graph *g, Value *corners, const Expr *bins, const Expr *size, int axis) {
+    static const char EDGE[] = "let at = k * (max(to - from + 1, 1) / bins) in "
+                               "min(max(i64(from + (after ? ceil(at) : floor(at))), 0), n)";
+    Arith *a = g->arith;
+    Type type = corners->type;
+    Value *from = op_narrow(g, corners, 1, expr_int(a, 1 - axis), expr_int(a, 1));
+    Value *to = op_narrow(g, corners, 1, expr_int(a, 3 - axis), expr_int(a, 1));
+    Value *steps = op_cast(g, type, op_iota(g, expr_offset(a, bins, 1))), *edges[2];
+    for (int after = 0; after < 2; after++) {
+        Value *edge = FORMULA(g, EDGE, {"from", from}, {"to", to}, {"bins", size_as(g, type, bins)},
+                              {"k", op_narrow(g, steps, 0, expr_int(a, after), bins)},
+                              {"n", op_size(g, size)}, {"after", op_scalar(g, TYPE_BOOL, after)});
+        edges[after] = op_unsqueeze(g, edge, one_axis(2));
+    }
+    Value *longest = op_reduce(g, FN_MAX, op_sub(g, edges[1], edges[0]), axis_range(0, 3));
+    const Expr *most = expr_max(a, sizes_in(g, longest).items[0], expr_int(a, 0));
+    return FORMULA(g, "start + k < end ? start + k : -1", {"start", edges[0]}, {"end", edges[1]},
+                   {"k", op_iota(g, most)});
+}
+
+Value *op_pool_regions(Graph *g, Value *x, Value *boxes, Value *images, Shape bins, double scale) {
+    check_regions(g, x, boxes, images, &bins);
+    Value *corners = FORMULA(g, "trunc(x) + trunc(2 * (x - trunc(x)))", // halves round away from zero
+                             {"x", op_scale(g, op_widen(g, boxes), scale)});
+    // All are [region, row, column, row's pixel, column's pixel].
+    Value *indices[] = {
+        op_unsqueeze(g, images, axis_range(1, 5)),
+        op_unsqueeze(g, bin_pixels(g, corners, bins.at[0], x->shape.at[2], 0), one_axis(2) | one_axis(4)),
+        op_unsqueeze(g, bin_pixels(g, corners, bins.at[1], x->shape.at[3], 1), one_axis(1) | one_axis(3))};
+    Value *used = FORMULA(g, "row >= 0 && column >= 0", {"row", indices[1]}, {"column", indices[2]});
+    used = op_unsqueeze(g, used, one_axis(5));
+    Value *pixels = op_index(g, op_move_axis(g, x, 1, 3), (Values){indices, COUNT_OF(indices)});
+    AxisSet in_bin = axis_range(3, 5);
+    Value *y = op_reduce(g, FN_MAX, FORMULA(g, "used ? x : -inf", {"used", used}, {"x", pixels}), in_bin);
+    y = FORMULA(g, "any ? y : 0", {"any", op_reduce(g, FN_OR, used, in_bin)}, {"y", y});
+    return op_move_axis(g, op_squeeze(g, y, in_bin), 3, 1);
 }
 
 // Positions along an axis of size n, as coordinates from -1 to 1.

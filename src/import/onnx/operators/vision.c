@@ -23,6 +23,17 @@ static Value *roi_align(Graph *g, Call *c) {
     return op_align_regions(g, tensor(c, "x"), tensor(c, "rois"), tensor(c, "images"), &how);
 }
 
+// Each region is the index of an image, and then a box.
+static Value *roi_pool(Graph *g, Call *c) {
+    Arith *a = g->arith;
+    Value *regions = tensor(c, "rois");
+    require_rank(g, "the regions", regions, 2, 2);
+    ensure_shape(g, "the regions", regions, SHAPE(regions->shape.at[0], expr_int(a, 5)));
+    Value *images = op_cast(g, TYPE_I64, op_slice_at(g, regions, 1, expr_int(a, 0)));
+    return op_pool_regions(g, tensor(c, "x"), op_narrow(g, regions, 1, expr_int(a, 1), expr_int(a, 4)),
+                           images, size_shape(c, "pooled_shape"), constant_real(c, "spatial_scale"));
+}
+
 static Value *threshold(Graph *g, Call *c, const char *name) {
     return optional(c, name) ? op_reshape(g, tensor(c, name), (Shape){0}) : NULL;
 }
@@ -76,6 +87,7 @@ const Operator VISION_OPERATORS[] = {
     {"DeformConv", 19, "x weights offsets bias? mask?; " CONV_ATTRIBUTES "offset_group=1", deform_conv},
     {"GridSample",        16, GRID_SAMPLE "mode=bilinear",                                       grid_sample},
     {"GridSample",        20, GRID_SAMPLE "mode=linear",                                         grid_sample},
+    {"MaxRoiPool",        1,  "x rois; pooled_shape spatial_scale=1.0",                          roi_pool},
     {"NonMaxSuppression", 10, "boxes scores most? iou? least?; center_point_box=0",              suppress},
     {"RoiAlign",          10, ROI_ALIGN "coordinate_transformation_mode=output_half_pixel",      roi_align},
     {"RoiAlign",          16, ROI_ALIGN "coordinate_transformation_mode=half_pixel",             roi_align},
