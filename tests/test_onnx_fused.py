@@ -8,7 +8,7 @@ from onnxruntime.transformers import optimizer
 
 import pliant
 import zoo
-from onnx_testing import assert_same, frozen, parse
+from onnx_testing import assert_same, frozen, parse, session_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RANDOM = np.random.default_rng(0)
@@ -143,6 +143,38 @@ def test_embedding_with_its_norm():
             "b": floats(8),
         },
     )
+
+
+def assert_means(inputs, fused, spelled, *shapes):
+    """For ops that ONNX Runtime has on GPUs only. It runs their definition, in standard ops."""
+    weights = {"w": floats(6), "b": floats(6), "halves": np.array([3, 3])}
+    models = [frozen(parse(21, f"({inputs}) => (y) {{ {nodes} }}"), weights) for nodes in (fused, spelled)]
+    compiled, oracle = pliant.compile(models[0]), session_of(models[1])
+    for shape in shapes:
+        feed = {"x": floats(*shape)}
+        assert_same(compiled.run(feed)[0], oracle.run(None, feed)[0])
+    assert compiled(floats(0, *shapes[0][1:])).size == 0
+
+
+def test_bias_split_gelu():
+    spelled = (
+        "s = Add(x, b)  left, right = Split<axis = 2>(s, halves)  gate = Gelu(right)  y = Mul(left, gate)"
+    )
+    assert_means("float[n,m,6] x", "y = com.microsoft.BiasSplitGelu(x, b)", spelled, (1, 1, 6), (2, 17, 6))
+
+
+def test_group_norm_with_channels_first():
+    fused = "y = com.microsoft.GroupNorm<groups = 3, activation = 0, channels_last = 0>(x, w, b)"
+    spelled = "y = GroupNormalization<num_groups = 3>(x, w, b)"
+    assert_means("float[n,6,h,k] x", fused, spelled, (1, 6, 1, 2), (2, 6, 5, 7))
+
+
+def test_group_norm_with_channels_last_and_silu():
+    fused = "y = com.microsoft.GroupNorm<groups = 2, activation = 1, epsilon = 0.5>(x, w, b)"
+    spelled = """first = Transpose<perm = [0, 3, 1, 2]>(x)
+        normal = GroupNormalization<num_groups = 2, epsilon = 0.5>(first, w, b)
+        last = Transpose<perm = [0, 2, 3, 1]>(normal)  gate = Sigmoid(last)  y = Mul(last, gate)"""
+    assert_means("float[n,h,k,6] x", fused, spelled, (1, 1, 1, 6), (2, 5, 7, 6))
 
 
 @pytest.mark.full
