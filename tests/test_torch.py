@@ -392,6 +392,28 @@ def rewritten(contents, change, compression=zipfile.ZIP_STORED):
     return file.getvalue()
 
 
+def test_contiguity_is_that_of_the_traced_memory():
+    def ask(x):
+        image = x.expand(2, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+        tensors = x, x.t(), x[:, ::2], x[:1, :3], x[:0, ::2], image
+        orders = torch.contiguous_format, torch.channels_last, torch.channels_last_3d
+        return [torch.ops.aten.sym_is_contiguous(y, order) for y in tensors for order in orders]
+
+    names = []
+
+    # Tracing knows the answers, and so leaves the nodes without results.
+    def name_results(entries):
+        for node in entries["models/model.json"]["graph_module"]["graph"]["nodes"]:
+            if "sym_is_contiguous" in node["target"]:
+                names.append(node["name"])
+                node["outputs"] = [{"as_sym_bool": {"as_name": node["name"]}}]
+
+    file = archive(rows_program(ask))
+    for model in pliant.compile(file), pliant.compile(rewritten(file, name_results), output=names):
+        for x in torch.randn(2, 4), torch.randn(7, 4):
+            assert [answer.item() for answer in model.run({"x": x})] == ask(x)
+
+
 def weight(entries):
     return entries["data/weights/model_weights_config.json"]["config"]["weight"]
 

@@ -11,8 +11,7 @@ Tensor *storage_of(Tensor *tensor) {
 }
 
 static Call with_first_argument(const Call *c, Value *value) {
-    Call copy = *c;
-    copy.arguments.items = job_copy(c->job, c->arguments.items, (size_t)c->arguments.count, sizeof(Argument));
+    Call copy = copy_of_call(c);
     copy.arguments.items[0].value = value;
     return copy;
 }
@@ -47,6 +46,8 @@ void become_alias(Tensor *alias, Tensor *tensor) {
 
 void tensor_write(Graph *g, Tensor *tensor, Value *value) {
     Tensor *storage = storage_of(tensor);
+    for (const Tensor *step = tensor; step; step = step->base)
+        require(g, !is_complex(g->job, step->meta), "writing to a complex tensor in place is not supported");
     ensure_shape(g, "what is written in place", value, tensor->value->shape);
     value = op_cast(g, tensor->value->type, value);
     storage->value =

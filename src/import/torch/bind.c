@@ -54,7 +54,8 @@ static Tensor *one_tensor(Scope *scope, const char *tag, Json item) {
 Tensors tensors_in(Scope *scope, Json argument) {
     Job *job = scope->job;
     Variant given = variant_of(job, argument);
-    require(job, !has_tag(given, "as_complex"), "complex numbers are not supported");
+    require(job, !has_tag(given, "as_complex"),
+            "Python's complex numbers are not supported: use torch.complex");
     Tensors tensors = {0};
     if (json_is_array(given.content)) {
         JsonList list = items(job, given.content);

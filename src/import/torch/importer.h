@@ -10,6 +10,7 @@ typedef enum {
     OF_STORAGE = 4,  // with VIEW: the first argument stands for all the tensor that it is a view of
     AS_VECTORS = 8,  // a tensor of rank 0 counts as a vector of one element, so it has an axis to name
     CAST_FIRST = 16, // the first argument is converted to the type of the result
+    WITH_PARTS = 32, // it takes or gives complex tensors as they are stored: see operators/complex.c
 } Traits;
 
 // `names` has spaces between ops that differ in nothing. A name stands for all the overloads of an ATen op,
@@ -28,7 +29,7 @@ typedef struct Operator {
 
 // The tables. Each ends with a row of zeros.
 extern const Operator ATEN_ELEMENTWISE[], ATEN_VIEWS[], ATEN_SHAPES[], ATEN_FACTORIES[], ATEN_REDUCTIONS[],
-    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[];
+    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[], ATEN_FOURIER[];
 
 // A tensor or a Python number. Ops in place replace its value.
 typedef struct Tensor {
@@ -53,9 +54,10 @@ typedef struct Scope {
 
 typedef struct Node {
     JsonList inputs;
-    Map operands;     // the Tensor of each argument that is one, by its name in the signature
-    Tensors results;  // with their `meta`, before they have values
-    Type number_type; // of those that are Python's numbers
+    Map operands;                // the Tensor of each argument that is one, by its name in the signature
+    Tensors results;             // with their `meta`, before they have values
+    Type number_type;            // of those that are Python's numbers
+    const Operator *complex_row; // which computes it, if it involves complex tensors
 } Node;
 
 // Nodes (nodes.c).
@@ -67,6 +69,7 @@ void import_nodes(Scope *scope);
 Tensors import_torch_subgraph(const Scope *outer, Json subgraph, Tensors arguments);
 // Runs a call's row, and leaves the values in its outputs.
 void lower_call(Call *c);
+Call copy_of_call(const Call *c); // with arguments of its own
 Type result_type(const Call *c);
 void set_result(Call *c, int position, Value *value); // ignored unless the node has that many
 Value *set_results(Call *c, Values values);           // all of them; returns the first
@@ -90,12 +93,13 @@ int self_axis(Call *c, const char *name);
 
 // Tensors in the file (tensor.c).
 
-Type torch_type(Graph *g, int64_t number);
 // The type of a Python number in an argument with this tag.
 Type number_type(const char *tag);
 // An integer as a size. One too large for that fails the run, where graph_size would saturate.
 const Expr *exact_size(Graph *g, const Scalar *x);
-Type traced_type(Graph *g, Json meta);
+bool is_complex(Job *job, Json meta);   // false for NULL
+Type element_type(Graph *g, Json meta); // of each part, if it is complex
+Type traced_type(Graph *g, Json meta);  // of an input or a weight, which must be real
 // One for each of "sizes" or "strides", as in the example that was traced; negative if it depended on data.
 Integers traced_integers(Job *job, Json meta, const char *key);
 Value *import_stored(Graph *g, Archive *archive, const char *name);
@@ -111,6 +115,12 @@ void become_alias(Tensor *alias, Tensor *tensor);
 void link_view(Call *c, int output);
 // What a call's first argument becomes, if `value` is written to the view that `view` takes of it.
 Value *write_through(Graph *g, Call *c, Lowering *view, Value *value);
+
+// Complex tensors (operators/complex.c).
+
+extern const Operator ON_COMPLEX[];
+bool involves_complex(const Call *c);
+Value *join_parts(Graph *g, Value *real, Value *imaginary);
 
 // Type promotion (promote.c).
 

@@ -4,16 +4,19 @@
 #include "import/torch/importer.h"
 #include "import/torch/torch.h"
 
-static const Operator *const TABLES[] = {ATEN_ELEMENTWISE, ATEN_VIEWS,    ATEN_SHAPES,  ATEN_FACTORIES,
-                                         ATEN_REDUCTIONS,  ATEN_LAYERS,   ATEN_WINDOWS, ATEN_INDEXING,
-                                         ATEN_CONTROL,     ATEN_RECURRENT};
+static const Operator *const TABLES[] = {ATEN_ELEMENTWISE, ATEN_VIEWS,     ATEN_SHAPES,  ATEN_FACTORIES,
+                                         ATEN_REDUCTIONS,  ATEN_LAYERS,    ATEN_WINDOWS, ATEN_INDEXING,
+                                         ATEN_CONTROL,     ATEN_RECURRENT, ATEN_FOURIER};
+
+static void index_table(Job *job, Map *operators, const Operator *table) {
+    for (const Operator *op = table; op->names; op++)
+        for (const char *name = op->names; *(name += strspn(name, " ")); name += strcspn(name, " "))
+            map_put_named(job, operators, formatted(job, "%.*s", (int)strcspn(name, " "), name), op);
+}
 
 Map *index_operators(Job *job) {
     Map *operators = allocate(job, Map, 1);
-    for (int k = 0; k < COUNT_OF(TABLES); k++)
-        for (const Operator *op = TABLES[k]; op->names; op++)
-            for (const char *name = op->names; *(name += strspn(name, " ")); name += strcspn(name, " "))
-                map_put_named(job, operators, formatted(job, "%.*s", (int)strcspn(name, " "), name), op);
+    for (int k = 0; k < COUNT_OF(TABLES); k++) index_table(job, operators, TABLES[k]);
     return operators;
 }
 
@@ -79,7 +82,7 @@ void require_supported(Scope *scope) {
 
 static Type declared_type(const Call *c, int position) {
     Json meta = c->node->results.items[position]->meta;
-    return meta ? traced_type(c->g, meta) : c->node->number_type;
+    return meta ? element_type(c->g, meta) : c->node->number_type;
 }
 
 Type result_type(const Call *c) {
@@ -106,9 +109,16 @@ static Value *lower(Graph *g, Call *c) {
     return op_binary(g, c->op->function, tensor(c, "self"), tensor(c, "other"));
 }
 
+Call copy_of_call(const Call *c) {
+    Call copy = *c;
+    copy.arguments.items = job_copy(c->job, c->arguments.items, (size_t)c->arguments.count, sizeof(Argument));
+    return copy;
+}
+
 void lower_call(Call *c) {
     Graph *g = c->g;
     c->outputs = allocate(g, Value *, c->node->results.count);
+    if (c->node->complex_row) return set_result(c, 0, c->node->complex_row->lower(g, c));
     if (c->op->traits & CAST_FIRST)
         c->arguments.items[0].value = op_cast(g, result_type(c), tensor(c, "self"));
     each (argument, c->arguments)
@@ -129,7 +139,7 @@ static Value *as_declared(Call *c, int position) {
     if (!value || (!meta && value->shape.rank)) return NULL; // the file has None for it
     if (meta) {
         JsonList sizes = items(c->job, member(c->job, meta, "sizes"));
-        bool agrees = sizes.count == value->shape.rank;
+        bool agrees = sizes.count + is_complex(c->job, meta) == value->shape.rank;
         for (int k = 0; agrees && k < sizes.count; k++) {
             Json size = json_object_get(sizes.items[k], "as_int");
             const Expr *own = value->shape.at[k];
@@ -168,6 +178,16 @@ static Node *read_node(Scope *scope, Json json) {
     return node;
 }
 
+static const Operator *complex_row(const Call *c, const char *target) {
+    if (c->op->traits & WITH_PARTS || !involves_complex(c)) return NULL;
+    Map rows = {0};
+    index_table(c->job, &rows, ON_COMPLEX);
+    const Operator *row = find_form(c->job, &rows, target).op;
+    require(c, row,
+            "it does not support complex numbers: apply it to the parts that torch.view_as_real gives");
+    return row;
+}
+
 static void import_node(Scope *scope, Json json) {
     Graph *g = scope->g;
     const char *target = string_of(g->job, member(g->job, json, "target"));
@@ -180,6 +200,7 @@ static void import_node(Scope *scope, Json json) {
     Node *node = read_node(scope, json);
     Call *c = keep(g, Call, {g->job, g, scope, node, form.op});
     if (form.op->signature) bind_arguments(c, node);
+    node->complex_row = complex_row(c, target);
     lower_call(c);
     Tensor *written = written_tensor(c, form);
     for (int k = 0; k < node->results.count; k++) {

@@ -4,9 +4,10 @@
 
 #include "import/torch/importer.h"
 
-enum { LAYOUT_STRIDED = 7 };
+// The complex types come in the same order as the floats that they are made of.
+enum { LAYOUT_STRIDED = 7, FIRST_FLOAT = 6, FIRST_COMPLEX = 9, LAST_COMPLEX = 11 };
 
-Type torch_type(Graph *g, int64_t number) {
+static Type torch_type(Graph *g, int64_t number) {
     static const struct {
         int64_t number;
         Type type;
@@ -15,7 +16,6 @@ Type torch_type(Graph *g, int64_t number) {
                    {28, TYPE_U16}, {34, TYPE_U32}, {35, TYPE_U64}};
     for (int k = 0; k < COUNT_OF(NUMBERS); k++)
         if (NUMBERS[k].number == number) return NUMBERS[k].type;
-    require(g, number < 9 || number > 11, "complex numbers are not supported");
     require(g, number < 29 || number > 33, "8-bit floats are not supported");
     fail(g, "PyTorch's element type %" PRId64 " is not supported", number);
 }
@@ -32,10 +32,23 @@ const Expr *exact_size(Graph *g, const Scalar *x) {
     return size;
 }
 
-Type traced_type(Graph *g, Json meta) {
+static int64_t type_number(Job *job, Json meta) { return integer_of(job, member(job, meta, "dtype")); }
+
+bool is_complex(Job *job, Json meta) {
+    return meta && type_number(job, meta) >= FIRST_COMPLEX && type_number(job, meta) <= LAST_COMPLEX;
+}
+
+Type element_type(Graph *g, Json meta) {
     require(g, integer_of(g->job, member(g->job, meta, "layout")) == LAYOUT_STRIDED,
             "sparse tensors are not supported");
-    return torch_type(g, integer_of(g->job, member(g->job, meta, "dtype")));
+    int64_t number = type_number(g->job, meta);
+    return torch_type(g, is_complex(g->job, meta) ? number - FIRST_COMPLEX + FIRST_FLOAT : number);
+}
+
+Type traced_type(Graph *g, Json meta) {
+    require(g, !is_complex(g->job, meta),
+            "inputs and weights cannot hold complex numbers: use torch.view_as_real");
+    return element_type(g, meta);
 }
 
 static int64_t traced_integer(Job *job, Json size) {

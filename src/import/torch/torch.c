@@ -72,6 +72,12 @@ static void apply_mutation(Program *p, Variant spec, Value *value) {
     fail(p, "the model mutates '%s', which it does not have", name);
 }
 
+static Value *output_value(Graph *g, Tensor *tensor) {
+    require(g, !is_complex(g->job, tensor->meta),
+            "outputs cannot hold complex numbers: use torch.view_as_real");
+    return tensor_read(g, tensor);
+}
+
 // Returns the user's outputs, without those that are None or text.
 static Values import_outputs(Program *p) {
     JsonList specs = items(p->job, member(p->job, p->signature, "output_specs"));
@@ -80,7 +86,7 @@ static Values import_outputs(Program *p) {
         Json argument = member(p->job, variant_of(p->job, *json).content, "arg");
         bool is_text = has_tag(variant_of(p->job, argument), "as_string");
         Tensors found = is_text ? (Tensors){0} : tensors_in(&p->scope, argument);
-        push(p, &values, found.count && found.items[0] ? tensor_read(p->scope.g, found.items[0]) : NULL);
+        push(p, &values, found.count && found.items[0] ? output_value(p->scope.g, found.items[0]) : NULL);
     }
     for (int k = 0; k < specs.count; k++) {
         Variant spec = variant_of(p->job, specs.items[k]);
@@ -126,7 +132,7 @@ void import_torch(Graph *g, Bytes file, const char *const *outputs) {
 
     Values results = import_program(&p);
     for (const char *const *name = outputs; name && *name; name++)
-        graph_output(g, *name, tensor_read(g, tensor_named(&p.scope, *name)));
+        graph_output(g, *name, output_value(g, tensor_named(&p.scope, *name)));
     for (int k = 0; !outputs && k < results.count; k++)
         graph_output(g, results.count == 1 ? "output" : formatted(g, "output_%d", k), results.items[k]);
     each (state, p.states)

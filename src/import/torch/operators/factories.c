@@ -63,6 +63,28 @@ static Value *place_in_memory(Graph *g, Call *c) {
     return op_size(g, size_in_graph(c->scope, place));
 }
 
+// Whether the traced memory has no gaps, and holds the axes in the format's order.
+static Value *is_contiguous(Graph *g, Call *c) {
+    enum { CHANNELS_LAST = 2, CHANNELS_LAST_3D = 3 };
+    Arith *a = g->arith;
+    require(g, operand(c, "self"), "'self' must be a tensor");
+    const Shape *shape = &tensor(c, "self")->shape;
+    Json strides = member(g->job, operand(c, "self")->meta, "strides");
+    int64_t format = constant_integer(c, "memory_format");
+    bool channels_last = format == CHANNELS_LAST || format == CHANNELS_LAST_3D;
+    if (channels_last && shape->rank != (format == CHANNELS_LAST ? 4 : 5)) return op_scalar(g, TYPE_BOOL, 0);
+
+    const Expr *one = expr_int(a, 1), *inner = one, *dense = one;
+    for (int place = shape->rank - 1; place >= 0; place--) {
+        int axis = !channels_last || !place ? place : place == shape->rank - 1 ? 1 : place + 1;
+        const Expr *stride = size_in_graph(c->scope, json_array_get(strides, (size_t)axis));
+        dense = expr_and(a, dense, expr_or(a, expr_eq(a, shape->at[axis], one), expr_eq(a, stride, inner)));
+        inner = expr_mul(a, inner, shape->at[axis]);
+    }
+    if (!channels_last) dense = expr_or(a, dense, shape_is_empty(g, shape));
+    return op_full(g, (Shape){0}, scalar_condition(g, dense));
+}
+
 static Value *item(Graph *g, Call *c) {
     const Scalar *x = only_element(g, op_fold(g, tensor(c, "self")));
     return type_is_integer(x->type) ? op_size(g, exact_size(g, x)) : op_full(g, (Shape){0}, x);
@@ -87,6 +109,7 @@ const Operator ATEN_FACTORIES[] = {
     {"randn randn_like",                          "self? size?",                 normal},
     {"randperm",                                  "n",                           permutation},
     {"item _local_scalar_dense",                  "self",                        item},
+    {"sym_is_contiguous",                         "self memory_format=1",        is_contiguous},
     {"sym_numel",                                 "self",                        count},
     {"sym_size.int",                              "self dim",                    size},
     {"sym_stride.int sym_storage_offset",         "self dim?",                   place_in_memory},

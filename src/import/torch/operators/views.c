@@ -234,7 +234,7 @@ const Operator ATEN_VIEWS[] = {
     {"view.default _unsafe_view",                  "self size",                     reshape,        .traits = VIEW},
     {"view_as",                                    "self other",                    reshape,        .traits = VIEW},
 
-    {"clone _to_copy prims.convert_element_type",  "self",                          same},
+    {"clone _to_copy _conj_physical prims.convert_element_type", "self",            same},
     {"native_dropout",                             "self p train=1",                dropout},
     {"diagonal_scatter",                           "self src " DIAGONAL,            diagonal_scatter},
     {"select_scatter",                             "self src dim index",            select_scatter},
