@@ -33,7 +33,7 @@ def emulate(tmp_path_factory):
     shell("cmake", "-S", ROOT, "-B", root / "build", "-G", "Ninja", *options)
     shell("cmake", "--build", root / "build")
     shell("cmake", "--install", root / "build", "--prefix", root)
-    sources = [ROOT / name for name in ["tests/cross/run.c", "src/cli/npy.c", "src/cli/support.c"]]
+    sources = [ROOT / name for name in ["tests/run_folders.c", "src/cli/npy.c", "src/cli/support.c"]]
     runtime = [f"-I{root}/include", next(root.glob("lib*/libpliant_runtime.a")), "-lm"]
     shell(CROSS_GCC, "-D_GNU_SOURCE", f"-I{ROOT}/src", *sources, *runtime, "-o", root / "run")
     system = Path(shell(CROSS_GCC, "-print-file-name=libc.so.6").strip()).resolve().parent.parent

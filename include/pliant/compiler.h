@@ -19,16 +19,17 @@ typedef struct {
     const char *const *dims;    // ranges of dimensions: "batch=1..64", "seq=..512", "width=8"
     const char *const *outputs; // the tensors to return, in place of the model's own outputs
     const char *precision;      // "fp32", the default, or "bf16"
-    const char *emit;           // "graph", "loops" or "source": stop there, and give that text
+    const char *emit;           // text in place of the file: "graph", "loops", "source", "c" or "header"
     const char *const *states;  // outputs that extend inputs in place: "present.*=past.*"
     const char *padding; // masked rows of outputs: "keep", the default, or "zero". "dense" skips nothing
     // Called on the compiling thread as each stage begins, with a few words that are valid for ever.
     void (*on_stage)(void *argument, const char *stage);
     void *on_stage_argument;
+    const char *name; // of a model that is emitted as C, whose function is NAME_load; "model" by default
 } pliant_compile_options;
 
 #define PLIANT_COMPILE_OPTIONS_INIT                                                                          \
-    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 // Bytes, or an error. The caller frees it. A null result means that memory ran out, and every function
 // below takes it as that error.

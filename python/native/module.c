@@ -86,9 +86,9 @@ static PyObject *compile(PyObject *module, PyObject *arguments) {
     Py_ssize_t size;
     int is_path;
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zzO&z:compile", &source, &size, &is_path, &options.target,
+    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zzO&zz:compile", &source, &size, &is_path, &options.target,
                           to_words, &cpus, to_words, &dims, to_words, &outputs, &options.precision,
-                          &options.emit, to_words, &states, &options.padding))
+                          &options.emit, to_words, &states, &options.padding, &options.name))
         return NULL;
     options.cpus = cpus;
     options.dims = dims;

@@ -31,6 +31,7 @@ def compile(
     emit: str | None,
     states: _Words,
     padding: str | None,
+    name: str | None,
     /,
 ) -> Result: ...
 def supports_torch_op(target: str, /) -> Result: ...

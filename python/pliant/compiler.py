@@ -36,6 +36,7 @@ class CompileOptions(RunOptions, total=False):
     precision: str | None
     state: Mapping[str, str] | Names | None
     padding: str | None
+    name: str | None
 
 
 @overload
@@ -55,13 +56,14 @@ def compile(
     precision: str | None = None,
     state: Mapping[str, str] | Names | None = None,
     padding: str | None = None,
+    name: str | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str | bytes:
     """Compiles a model: a path, an onnx.ModelProto, an ExportedProgram, or the bytes of a model file.
 
     The keywords are the options of `pliant compile`, and those of `load`. With `emit`, the result is the
-    text of that stage: "graph", "loops" or "source". With "file" it is the bytes of the .pliant file,
-    which is not loaded, and so may be for another machine.
+    text of that stage: "graph", "loops", "source", "c" or "header". With "file" it is the bytes of the
+    .pliant file, which is not loaded, and so may be for another machine.
     """
     check_keywords(options, ["emit", *CompileOptions.__annotations__])
     if isinstance(dim, Mapping):
@@ -80,6 +82,7 @@ def compile(
         emit,
         words(state),
         padding,
+        name,
     )
     if emit is not None:
         return result.data() if emit == "file" else result.text()

@@ -22,6 +22,7 @@ typedef enum {
     OPTION_STATE,
     OPTION_PADDING,
     OPTION_EMIT,
+    OPTION_NAME,
     OPTION_THREADS,
     OPTION_SEED,
     OPTION_SECONDS,
@@ -60,6 +61,8 @@ char *new_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Words new_words(int most);
 // "; did you mean 'x'?" for the choice nearest to a mistyped word, or "" if none is near.
 const char *suggestion(const char *word, Words choices);
+// Prints text, and a newline if it has none.
+void print_line(const char *text);
 void print_json_string(const char *text);
 // The members of a step's object, without its braces.
 void print_json_step(const pliant_step *step);
@@ -83,7 +86,8 @@ pliant_result *compile_showing_progress(const char *path, pliant_compile_options
 
 // Quits if the result is an error.
 const pliant_result *checked(pliant_result *result);
-const pliant_result *compile_subject(const Invocation *call);
+pliant_compile_options compile_options(const Invocation *call);
+const pliant_result *compile_subject(const Invocation *call, pliant_compile_options options);
 // Loads the model, after compiling it if it is a source model.
 const pliant_model *open_subject(const Invocation *call);
 // The same, but only for what it tells of itself. It may be for any machine.
@@ -106,6 +110,7 @@ size_t dense_bytes(const DLTensor *tensor);
 
 // One file each.
 
+void command_compile(const Invocation *call);
 void command_run(const Invocation *call);
 void command_bench(const Invocation *call);
 void command_show(const Invocation *call);

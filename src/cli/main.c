@@ -6,31 +6,13 @@
 
 #include "cli.h"
 
-static void print_text(const pliant_result *result) {
-    const char *text = pliant_result_data(result);
-    size_t size = pliant_result_size(result);
-    fwrite(text, 1, size, stdout);
-    if (size && text[size - 1] != '\n') putchar('\n');
-}
-
-static void command_compile(const Invocation *call) {
-    const char *out = option_value(call, OPTION_OUT);
-    const char *stage = option_value(call, OPTION_EMIT);
-    if (!out && (!stage || strcmp(stage, "file") == 0))
-        quit(EXIT_MISUSE, "compile needs -o OUT.pliant to say where to write, or --emit to print a stage");
-    const pliant_result *result = compile_subject(call);
-    if (out)
-        checked(pliant_save(pliant_result_data(result), pliant_result_size(result), out));
-    else
-        print_text(result);
-}
-
 static void command_prove(const Invocation *call) {
-    print_text(checked(pliant_prove(call->subject, call->options[OPTION_GIVEN].items)));
+    print_line(pliant_result_data(checked(pliant_prove(call->subject, call->options[OPTION_GIVEN].items))));
 }
 
 static void command_simplify(const Invocation *call) {
-    print_text(checked(pliant_simplify(call->subject, call->options[OPTION_GIVEN].items)));
+    print_line(
+        pliant_result_data(checked(pliant_simplify(call->subject, call->options[OPTION_GIVEN].items))));
 }
 
 enum {
@@ -48,9 +30,10 @@ static const Command COMMANDS[] = {
      .examples =
          "  pliant compile model.onnx -o model.pliant\n"
          "  pliant compile model.onnx -o model.pliant --dim batch=1..64 --cpu x86-64-v3 --cpu x86-64-v4\n"
-         "  pliant compile model.onnx --emit source\n",
+         "  pliant compile model.onnx --emit source\n"
+         "  pliant compile model.onnx --emit c -o encoder.c\n",
      .subject = "model",
-     .options = COMPILING | 1 << OPTION_OUT | 1 << OPTION_EMIT,
+     .options = COMPILING | 1 << OPTION_OUT | 1 << OPTION_EMIT | 1 << OPTION_NAME,
      .run = command_compile},
     {.name = "run",
      .usage = "MODEL [NAME=FILE.npy ...] [-o DIR] [OPTION ...]",

@@ -19,7 +19,7 @@ static const char *const *list_or_default(const Invocation *call, OptionId id) {
     return call->options[id].count ? call->options[id].items : NULL;
 }
 
-static pliant_compile_options compile_options(const Invocation *call) {
+pliant_compile_options compile_options(const Invocation *call) {
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
     options.target = option_value(call, OPTION_TARGET);
     options.cpus = list_or_default(call, OPTION_CPU);
@@ -29,11 +29,12 @@ static pliant_compile_options compile_options(const Invocation *call) {
     options.states = list_or_default(call, OPTION_STATE);
     options.padding = option_value(call, OPTION_PADDING);
     options.emit = option_value(call, OPTION_EMIT);
+    options.name = option_value(call, OPTION_NAME);
     return options;
 }
 
-const pliant_result *compile_subject(const Invocation *call) {
-    return checked(compile_showing_progress(call->subject, compile_options(call)));
+const pliant_result *compile_subject(const Invocation *call, pliant_compile_options options) {
+    return checked(compile_showing_progress(call->subject, options));
 }
 
 static const pliant_model *load_subject(const Invocation *call, bool with_code) {
@@ -52,7 +53,7 @@ static const pliant_model *load_subject(const Invocation *call, bool with_code) 
     }
     const char *extension = strrchr(call->subject, '.');
     if (error.status == PLIANT_NOT_COMPILED && (!extension || strcmp(extension, ".pliant") != 0)) {
-        const pliant_result *file = compile_subject(call);
+        const pliant_result *file = compile_subject(call, compile_options(call));
         const void *data = pliant_result_data(file);
         size_t size = pliant_result_size(file);
         model = with_code ? pliant_model_load_memory(data, size, &error)

@@ -87,6 +87,11 @@ const char *suggestion(const char *word, Words choices) {
     return nearest ? new_text("; did you mean '%s'?", nearest) : "";
 }
 
+void print_line(const char *text) {
+    fputs(text, stdout);
+    if (*text && text[strlen(text) - 1] != '\n') putchar('\n');
+}
+
 void print_json_string(const char *text) {
     putchar('"');
     for (; *text; text++) {

@@ -4,6 +4,7 @@
 #include "driver/options.h"
 #include "driver/report.h"
 #include "driver/result.h"
+#include "driver/standalone.h"
 #include "import/onnx/onnx.h"
 #include "import/torch/torch.h"
 #include "ir/text_form.h"
@@ -70,6 +71,8 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
         graph_print(g, &text, false);
         return result_set_text(job, result, text_string(&text));
     }
+    if (options.emit == EMIT_HEADER)
+        return result_set_text(job, result, standalone_header(g, options.given.name));
     begin_stage(&options, "planning loops and memory");
     move_into_rooms(g);
     Host host = {job, plan_graph(g, options.target->schedule)};
@@ -82,6 +85,8 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
     if (options.emit == EMIT_SOURCE) return result_set_text(job, result, source);
 
     Package package = package_of(&host);
+    if (options.emit == EMIT_C)
+        return result_set_text(job, result, standalone_source(&host, source, &package, options.given.name));
     begin_stage(&options, "building native code");
     options.target->build(&host, &options.given, &package);
     begin_stage(&options, "packing the file");

@@ -6,6 +6,7 @@
 #include "target/toolchain.h"
 
 static const Target *const TARGETS[] = {&CPU_TARGET, &CUDA_TARGET};
+static const char *const STAGES[] = {"file", "graph", "loops", "source", "c", "header"};
 
 // The position of `word` among the choices, or 0 if it is null.
 static int choose(Graph *g, const char *option, const char *word, int count, const char *const *choices) {
@@ -42,6 +43,25 @@ static Dimension read_range(Graph *g, const char *text) {
     return range;
 }
 
+static bool is_identifier(const char *name) {
+    static const char LETTERS[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    return *name > '9' && !name[strspn(name, LETTERS)];
+}
+
+static void check_standalone_options(Graph *g, Options *options) {
+    pliant_compile_options *given = &options->given;
+    if (options->emit != EMIT_C && options->emit != EMIT_HEADER) {
+        require(g, !given->name, "a name is only for a model that is emitted as c, and for its header");
+        return;
+    }
+    if (!given->name) given->name = "model";
+    require(g, is_identifier(given->name),
+            "the name '%s' is not an identifier in C; give one, such as encoder", given->name);
+    require(g, options->target == &CPU_TARGET, "only a model for the CPU can be emitted as C");
+    require(g, !given->cpus || !*given->cpus,
+            "C source serves every CPU; choose one with -march when you build it");
+}
+
 Options read_options(Graph *g, const pliant_compile_options *given) {
     Options options = {0};
     if (given) {
@@ -54,8 +74,8 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     const char *targets[COUNT_OF(TARGETS)];
     for (int k = 0; k < COUNT_OF(TARGETS); k++) targets[k] = TARGETS[k]->name;
     options.target = TARGETS[choose(g, "target", given->target, COUNT_OF(TARGETS), targets)];
-    options.emit =
-        (Emit)choose(g, "stage", given->emit, 4, (const char *[]){"file", "graph", "loops", "source"});
+    options.emit = (Emit)choose(g, "stage", given->emit, COUNT_OF(STAGES), STAGES);
+    check_standalone_options(g, &options);
     g->rounds_products = choose(g, "precision", given->precision, 2, (const char *[]){"fp32", "bf16"});
     g->padding = (Padding)choose(g, "padding", given->padding, 3, (const char *[]){"keep", "zero", "dense"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);

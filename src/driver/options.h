@@ -3,7 +3,7 @@
 
 #include "target/target.h"
 
-typedef enum { EMIT_FILE, EMIT_GRAPH, EMIT_LOOPS, EMIT_SOURCE } Emit;
+typedef enum { EMIT_FILE, EMIT_GRAPH, EMIT_LOOPS, EMIT_SOURCE, EMIT_C, EMIT_HEADER } Emit;
 
 typedef struct {
     pliant_compile_options given;

@@ -31,7 +31,7 @@ static const char *axis_text(Graph *g, const Expr *size) {
     return dimension >= 0 ? g->dimensions.items[dimension].name : expr_string(g->arith, size);
 }
 
-static const char *port_text(Graph *g, const Value *value) {
+const char *port_text(Graph *g, const Value *value) {
     Text text = text_new(g->job);
     text_printf(&text, "%s[", TYPES[value->type].name);
     for (int axis = 0; axis < value->shape.rank; axis++)

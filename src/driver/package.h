@@ -39,6 +39,9 @@ typedef struct {
     const char *report; // what `pliant show` prints below the signature
 } Package;
 
+// A type and a shape, with dimensions as the model names them: "f32[batch, 384]".
+const char *port_text(Graph *g, const Value *value);
+
 // The file's bytes, aligned to a page. They outlive the job: release them with package_free.
 Bytes package_write(const Package *package);
 void package_free(Bytes file);

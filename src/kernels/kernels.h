@@ -4,6 +4,10 @@
 
 #include "scalar.h"
 
+#ifndef MICRO_KERNEL
+#define MICRO_KERNEL // a model that is emitted as C makes them static
+#endif
+
 enum {
     WIDEST_LANES = 16, // f32 lanes of the widest vector; every other width divides it
     PANEL_WIDTH = 64,  // columns of a full panel
@@ -22,9 +26,9 @@ enum {
 // unless it has more than 2^15 terms.
 // `width` <= `panel_stride` <= PANEL_WIDTH are multiples of WIDEST_LANES. `panel` and `sums` are aligned to
 // 64 bytes. `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
-void multiply_panel(PANEL_PARAMETERS(f32, f32, f32));
+MICRO_KERNEL void multiply_panel(PANEL_PARAMETERS(f32, f32, f32));
 // The same for other types. A panel of bf16 or finite f16 gives the sums that it would as f32, bit for bit.
-#define PANEL_KERNEL(T, Weight) void multiply_##Weight##_panel(PANEL_PARAMETERS(T, Weight, T))
+#define PANEL_KERNEL(T, Weight) MICRO_KERNEL void multiply_##Weight##_panel(PANEL_PARAMETERS(T, Weight, T))
 PANEL_KERNEL(f32, bf16);
 PANEL_KERNEL(f32, f16);
 PANEL_KERNEL(f64, f64); // it rounds each product
@@ -32,12 +36,12 @@ PANEL_KERNEL(i32, i32);
 PANEL_KERNEL(i64, i64);
 // In these a panel's row has a 32-bit word for each column, with the next two or four of a run's elements.
 // Zeros fill a run's last word. Of a pair the second product is added first, and subnormals may count as 0.
-void multiply_pairs(PANEL_PARAMETERS(bf16, bf16, f32));
-void multiply_quads(PANEL_PARAMETERS(u8, i8, i32));
+MICRO_KERNEL void multiply_pairs(PANEL_PARAMETERS(bf16, bf16, f32));
+MICRO_KERNEL void multiply_quads(PANEL_PARAMETERS(u8, i8, i32));
 // A weight is (code - zero) * scale. A run has a row of f32 scales, then one of zeros if it `has_zeros`,
 // which are otherwise 2^(bits - 1), and then words full of codes, low bits first. `bits` is 2, 4 or 8, and a
 // run has at most LONGEST_CODE_RUN codes.
-void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros);
+MICRO_KERNEL void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros);
 
 // Starts to bring `count` elements into the cache. They need not exist.
 INLINE void fetch_run(const f32 *first, i64 count) {
@@ -46,17 +50,19 @@ INLINE void fetch_run(const f32 *first, i64 count) {
 
 // to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.
 // Writes nothing else.
-void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride);
+MICRO_KERNEL void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to,
+                                  i64 to_stride);
 
 // Replaces the first `length` scores of each row by exp(score - the row's greatest), and sets scales[row] to
 // 1 over their sum. Where the softmax is NaN, the scale is too; with `drops_nan` the row and its scale are
 // then 0. A row of no scores has scale 0. Rows are aligned to 64 bytes, and may be overwritten up to the
 // next 64.
-void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 length, boolean drops_nan, f32 *scales);
+MICRO_KERNEL void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 length, boolean drops_nan,
+                                    f32 *scales);
 
 // Writes the first `count` positions of keys[0..length), in stable ascending order. Keys are overwritten.
 // `spare` has room for 3 * length items.
-void sort_positions(u64 *keys, i64 length, i64 count, u64 *spare, i64 *positions);
+MICRO_KERNEL void sort_positions(u64 *keys, i64 length, i64 count, u64 *spare, i64 *positions);
 
 // One buffer in a thread's scratch. The sanitizer sees only the ends of allocations, so there each is its
 // own.

@@ -11,15 +11,12 @@
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__FMA__)
 #define LANES 16
 #define EACH_LANE(F, x) FOUR_LANES(F, x, 0), FOUR_LANES(F, x, 4), FOUR_LANES(F, x, 8), FOUR_LANES(F, x, 12)
-#define INSTRUCTION_SET "vector_avx512.h"
 #elif defined(__AVX2__) && defined(__FMA__)
 #define LANES 8
 #define EACH_LANE(F, x) FOUR_LANES(F, x, 0), FOUR_LANES(F, x, 4)
-#define INSTRUCTION_SET "vector_avx2.h"
 #else
 #define LANES 4
 #define EACH_LANE(F, x) FOUR_LANES(F, x, 0)
-#define INSTRUCTION_SET "vector_portable.h"
 #endif
 
 typedef f32 vf32 __attribute__((vector_size(4 * LANES)));
@@ -63,7 +60,13 @@ INLINE vf32 from_bits_vf32(vu32 bits) { return (vf32)bits; }
 
 // An instruction set supplies REGISTER_COUNT, vmask with its conversions to and from bits, comparisons,
 // select, masked accesses, accesses of narrow elements, fma, at_least, at_most, sqrt and the roundings.
-#include INSTRUCTION_SET
+#if LANES == 16
+#include "vector_avx512.h"
+#elif LANES == 8
+#include "vector_avx2.h"
+#else
+#include "vector_portable.h"
+#endif
 
 INLINE vf32 load_bf16_vf32(const bf16 *from) { return from_bits_vf32(load_extended_vu32(from) << 16); }
 

@@ -70,3 +70,6 @@ enum { PLIANT_GATHER_AXES = 17 };
 // The one symbol that a model's code exports. Returns nonzero if a service failed or a check did.
 #define PLIANT_ENTRY_NAME "pliant_entry"
 typedef int pliant_entry_function(const pliant_call *call);
+#ifndef PLIANT_EXPORT
+#define PLIANT_EXPORT __attribute__((visibility("default"))) // a model that is emitted as C makes it static
+#endif

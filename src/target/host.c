@@ -161,7 +161,7 @@ static void next_part(Printer *p, Parts *parts) {
 static void print_calls(Host *host, int parts) {
     Printer *p = &host->printer;
     int slots = host->plan->slot_bytes.count + 1;
-    line(p, "__attribute__((visibility(\"default\"))) int %s(const pliant_call *call) {", PLIANT_ENTRY_NAME);
+    line(p, "PLIANT_EXPORT int %s(const pliant_call *call) {", PLIANT_ENTRY_NAME);
     line(p, "void *outputs[%d], *slots[%d] = {0};", p->g->outputs.count + 1, slots);
     line(p, "int blocks[%d];", slots);
     if (host->trades) line(p, "for (int slot = 0; slot < %d; slot++) blocks[slot] = slot;", slots);

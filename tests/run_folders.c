@@ -1,5 +1,4 @@
-// Runs a compiled model with the runtime alone, which is all that is built for another machine:
-// run MODEL [FOLDER ...]
+// Runs a compiled model with the runtime alone: run_folders MODEL [FOLDER ...]
 //
 // Each folder holds in0.npy, in1.npy, ... and gains out0.npy, ... or a file `error`.
 #include <stdio.h>
