@@ -66,7 +66,7 @@ def run(tmp_path):
 
 
 def test_the_layout_is_as_documented(file):
-    assert [section.tag for section in unpack(file)] == [b"SIGN", b"CHCK", b"STEP", b"DESC", b"CODE", b"WGHT"]
+    assert b" ".join(section.tag for section in unpack(file)) == b"SIGN CHCK STEP DESC PAGE CODE WGHT"
     assert pack(unpack(file)) == file
 
 
@@ -92,10 +92,10 @@ def test_refuses_another_version(file, run):
         run(pack(unpack(file), version=2))
 
 
-@pytest.mark.parametrize("missing", range(6))
+@pytest.mark.parametrize("missing", [b"SIGN", b"CHCK", b"STEP", b"DESC", b"CODE", b"WGHT"])
 def test_refuses_a_file_without_a_section(file, run, missing):
     with pytest.raises(pliant.FileError, match=r"missing|only has code for"):
-        run(pack([section for i, section in enumerate(unpack(file)) if i != missing]))
+        run(pack([section for section in unpack(file) if section.tag != missing]))
 
 
 def test_refuses_code_that_does_not_load(file, run):
@@ -114,6 +114,6 @@ def test_refuses_damage(file, run):
 def test_variants_share_one_copy_of_the_weights(run, tmp_path):
     pliant.compile(parse(WEIGHTED), cpu=["x86-64", "x86-64-v3", "x86-64-v4"]).save(tmp_path / "all.pliant")
     file = (tmp_path / "all.pliant").read_bytes()
-    kinds = [(section.tag, section.variant) for section in unpack(file)[4:]]
+    kinds = [(section.tag, section.variant) for section in unpack(file)[5:]]
     assert kinds == [(b"CODE", 1), (b"CODE", 2), (b"CODE", 3), (b"WGHT", 0)]
     assert run(file) == [[5, 7, 9]]

@@ -40,6 +40,10 @@ pliant_result *pliant_compile_file(const char *path, const pliant_compile_option
 // The same for a model in memory, which is only read during the call. It cannot refer to other files.
 pliant_result *pliant_compile_memory(const void *model, size_t size, const pliant_compile_options *options);
 
+// A page of HTML that explains a compiled model: its graph, checks, memory and kernels. The bytes are those
+// of a .pliant file, aligned to 8.
+pliant_result *pliant_explain(const void *file, size_t size, const char *title);
+
 // The text "yes" or "no": whether a .pt2 file may hold an op, named like "torch.ops.aten.add.Tensor".
 pliant_result *pliant_supports_torch_op(const char *target);
 

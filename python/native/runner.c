@@ -172,6 +172,15 @@ static PyObject *runner_describe(PyObject *self, PyObject *Py_UNUSED(none)) {
     return decode_text(((Runner *)self)->info->description);
 }
 
+static PyObject *runner_explain(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const pliant_model_info *info = ((Runner *)self)->info;
+    pliant_result *result = pliant_explain(info->file, info->file_size, "Model");
+    if (raise_if_failed(result, "FileError")) return NULL;
+    PyObject *page = decode_text(pliant_result_data(result));
+    pliant_result_free(result);
+    return page;
+}
+
 static PyObject *runner_save(PyObject *self, PyObject *path_bytes) {
     const pliant_model_info *info = ((Runner *)self)->info;
     const char *path = PyBytes_AsString(path_bytes);
@@ -232,6 +241,7 @@ static PyMethodDef RUNNER_METHODS[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
     {"signature", runner_signature, METH_NOARGS},
     {"describe", runner_describe, METH_NOARGS},
+    {"explain", runner_explain, METH_NOARGS},
     {"save", runner_save, METH_O},
     {"trim", runner_trim, METH_NOARGS},
     {0},

@@ -74,9 +74,9 @@ class Model:
         """Writes a .pliant file. After a failure the file is as it was."""
         self._runner.save(encode_path(path))
 
-    def describe(self) -> str:
+    def describe(self, *, html: bool = False) -> str:
         """What `pliant show` prints: the signature, run-time checks, kernels and memory."""
-        return self._runner.describe()
+        return self._runner.explain() if html else self._runner.describe()
 
     def trim(self) -> None:
         """Gives back the memory that is kept between runs."""

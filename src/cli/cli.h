@@ -27,6 +27,7 @@ typedef enum {
     OPTION_SEED,
     OPTION_SECONDS,
     OPTION_JSON,
+    OPTION_HTML,
     OPTION_GIVEN,
     OPTION_COUNT,
 } OptionId;

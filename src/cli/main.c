@@ -64,9 +64,10 @@ static const Command COMMANDS[] = {
      .details =
          "Prints the signature of MODEL, the checks that are left for run time, its kernels and its memory.",
      .examples = "  pliant show model.pliant\n"
-                 "  pliant show model.onnx --dim seq=..512 --json\n",
+                 "  pliant show model.onnx --dim seq=..512 --json\n"
+                 "  pliant show model.pliant --html > model.html\n",
      .subject = "model",
-     .options = COMPILING | 1 << OPTION_JSON,
+     .options = COMPILING | 1 << OPTION_JSON | 1 << OPTION_HTML,
      .run = command_show},
     {.name = "prove",
      .usage = "CLAIM [--given FACT ...]",

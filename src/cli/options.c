@@ -33,6 +33,7 @@ static const Option OPTIONS[OPTION_COUNT] = {
     [OPTION_SEED] = {"--seed", "N", "the seed of random ops; 0 by default"},
     [OPTION_SECONDS] = {"--seconds", "S", "how long to measure; 1 by default"},
     [OPTION_JSON] = {"--json", NULL, "print JSON"},
+    [OPTION_HTML] = {"--html", NULL, "print a page with the graph, the memory plan and the kernels' source"},
     [OPTION_GIVEN] = {"--given", "FACT", "assume a fact", true},
 };
 

@@ -55,9 +55,14 @@ static void print_json(const pliant_model_info *info) {
 }
 
 void command_show(const Invocation *call) {
+    bool json = option_value(call, OPTION_JSON), html = option_value(call, OPTION_HTML);
+    if (json && html) quit(EXIT_MISUSE, "give --json or --html, but not both");
     const pliant_model_info *info = inspect_subject(call);
-    if (option_value(call, OPTION_JSON))
+    if (json)
         print_json(info);
+    else if (html)
+        print_line(pliant_result_data(
+            checked(pliant_explain(info->file, info->file_size, basename(call->subject)))));
     else
         fputs(info->description, stdout);
 }

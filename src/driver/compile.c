@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "driver/options.h"
+#include "driver/page/page.h"
 #include "driver/report.h"
 #include "driver/result.h"
 #include "driver/standalone.h"
@@ -90,6 +91,7 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
     begin_stage(&options, "building native code");
     options.target->build(&host, &options.given, &package);
     begin_stage(&options, "packing the file");
+    package.page = page_pack(&host);
     result->file = package_write(&package);
 }
 

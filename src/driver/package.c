@@ -142,6 +142,8 @@ static Sections list_sections(const Package *package) {
     push(g, &sections, text_section(SECTION_CHECKS, notes_table(g->job, &package->checks)));
     push(g, &sections, text_section(SECTION_STEPS, notes_table(g->job, &package->steps)));
     push(g, &sections, text_section(SECTION_DESCRIPTION, description(package)));
+    if (package->page.size)
+        push(g, &sections, (Section){{SECTION_PAGE, .size = package->page.size}, package->page.data});
     each (variant, package->code) {
         Section code = section_of(SECTION_CODE, variant->library.data, variant->library.size);
         code.entry.variant = (uint16_t)variant->isa;

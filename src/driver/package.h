@@ -37,6 +37,7 @@ typedef struct {
     int64_t weight_bytes;
     Notes checks, steps;
     const char *report; // what `pliant show` prints below the signature
+    Bytes page;         // see page.h; it may be empty
 } Package;
 
 // A type and a shape, with dimensions as the model names them: "f32[batch, 384]".

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-// A check's message, with what fills each hole.
-static const char *described_message(Graph *g, const Value *check) {
+const char *described_message(Graph *g, const Value *check) {
     Text text = text_new(g->job);
     const char *rest = check->message;
     each (shown, check->extra) {
@@ -15,16 +14,19 @@ static const char *described_message(Graph *g, const Value *check) {
     return formatted(g, "%s%s", text_string(&text), rest);
 }
 
+const char *described_condition(Graph *g, const Value *effect) {
+    const Expr *condition = effect->op == OP_SIZE ? effect->size : effect_fact(g, effect);
+    return condition ? expr_string(g->arith, condition)
+                     : formatted(g, "on the data, over %s", shape_string(g, &effect->domain));
+}
+
 static void describe_effects(const Plan *plan, Op op, const char *title, Text *out) {
     Graph *g = plan->g;
     Text lines = text_new(g->job);
     each (step, plan->steps) {
         const Value *effect = step->effect;
         if (!effect || effect->op != op) continue;
-        const Expr *condition = op == OP_SIZE ? effect->size : effect_fact(g, effect);
-        text_printf(&lines, "  %s, for %s\n",
-                    condition ? expr_string(g->arith, condition)
-                              : formatted(g, "on the data, over %s", shape_string(g, &effect->domain)),
+        text_printf(&lines, "  %s, for %s\n", described_condition(g, effect),
                     origin_string(g, effect->origin));
         if (op == OP_CHECK) text_printf(&lines, "    or else: %s\n", described_message(g, effect));
     }

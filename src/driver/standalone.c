@@ -19,9 +19,10 @@ static const char PREAMBLE[] =
     "#pragma GCC optimize(\"fp-contract=off\", \"wrapv\", \"tree-vectorize\")\n"
     "#endif\n"
     "#pragma GCC diagnostic ignored \"-Wmissing-field-initializers\"\n"
+    "#pragma GCC diagnostic ignored \"-Wunused-function\"\n"
     "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n"
     "#pragma GCC diagnostic ignored \"-Wunused-variable\"\n"
-    "#define MICRO_KERNEL static __attribute__((unused))\n"
+    "#define MICRO_KERNEL static\n"
     "#define PLIANT_EXPORT static\n\n";
 
 static bool starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
@@ -89,7 +90,7 @@ static void amalgamate(Amalgam *all, const char *text);
 
 static void include(Amalgam *all, const char *name) {
     each (header, all->headers) {
-        if (strcmp(header->name, name) || map_get(&all->included, header)) continue;
+        if (strcmp(header->name, name) != 0 || map_get(&all->included, header)) continue;
         if (!all->conditions && strstr(header->text.data, "#pragma once"))
             map_put(all->job, &all->included, header, header);
         amalgamate(all, header->text.data);

@@ -14,6 +14,8 @@ void graph_parse(Graph *g, Bytes text);
 // Prints a scalar on one line. `name_of` names the values that it loads.
 typedef const char *ValueNamer(const Value *value, void *context);
 void scalar_print(Graph *g, Text *out, const Scalar *x, ValueNamer *name_of, void *context);
+// Prints the lines that define a value or an effect, without its origin.
+void value_print(Graph *g, Text *out, const Value *x, ValueNamer *name_of, void *context);
 
 typedef struct {
     const char *name;

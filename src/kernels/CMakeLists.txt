@@ -49,8 +49,10 @@ file(GENERATE OUTPUT embedded_files.inc CONTENT "${listing}")
 
 add_custom_target(pliant_kernels DEPENDS ${objects})
 add_dependencies(pliant_compiler pliant_kernels)
+set(style_sheet ${PROJECT_SOURCE_DIR}/src/driver/page/style.css)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/embedded.c TARGET_DIRECTORY pliant_compiler
-  PROPERTIES OBJECT_DEPENDS "${objects};${texts}" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+  PROPERTIES OBJECT_DEPENDS "${objects};${texts};${style_sheet}" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
+  COMPILE_DEFINITIONS STYLE_SHEET="${style_sheet}")
 list(JOIN flags " " flag_text)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/toolchain.c TARGET_DIRECTORY pliant_compiler
   PROPERTIES COMPILE_DEFINITIONS MICRO_KERNEL_FLAGS="${flag_text}")

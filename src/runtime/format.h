@@ -25,6 +25,7 @@ typedef enum {
     SECTION_CHECKS = SECTION_TAG('C', 'H', 'C', 'K'),
     SECTION_STEPS = SECTION_TAG('S', 'T', 'E', 'P'),
     SECTION_DESCRIPTION = SECTION_TAG('D', 'E', 'S', 'C'),
+    SECTION_PAGE = SECTION_TAG('P', 'A', 'G', 'E'),
     SECTION_CODE = SECTION_TAG('C', 'O', 'D', 'E'),
     SECTION_CUBIN = SECTION_TAG('C', 'U', 'B', 'N'),
     SECTION_PTX = SECTION_TAG('C', 'P', 'T', 'X'),

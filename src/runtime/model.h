@@ -34,6 +34,7 @@ struct pliant_model {
 // The sections that this machine uses.
 typedef struct {
     const FileSection *signature, *checks, *steps, *description, *weights;
+    const FileSection *page;        // if it has one; only the compiler reads it
     const FileSection *code;        // the best that this CPU runs, if any
     const FileSection *device_code; // any of it; null for a model that runs on the CPU
 } Sections;

@@ -76,6 +76,7 @@ static const FileSection **place_of(Sections *sections, uint32_t tag) {
     case SECTION_CHECKS: return &sections->checks;
     case SECTION_STEPS: return &sections->steps;
     case SECTION_DESCRIPTION: return &sections->description;
+    case SECTION_PAGE: return &sections->page;
     case SECTION_CODE: return &sections->code;
     case SECTION_CUBIN:
     case SECTION_PTX: return &sections->device_code;

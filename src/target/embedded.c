@@ -44,3 +44,7 @@ static EmbeddedFiles embedded_texts(Job *job, bool sources) {
 
 EmbeddedFiles embedded_headers(Job *job) { return embedded_texts(job, false); }
 EmbeddedFiles embedded_kernel_sources(Job *job) { return embedded_texts(job, true); }
+
+EMBED(style_sheet, STYLE_SHEET)
+
+const char *embedded_style_sheet(void) { return CONTENTS(style_sheet).data; }

@@ -1,4 +1,4 @@
-// The files that the compiler carries within itself, because building a model's code needs them.
+// The files that the compiler carries within itself, most of them to build a model's code with.
 #pragma once
 
 #include "base/containers.h"
@@ -17,3 +17,6 @@ typedef Vec(EmbeddedFile) EmbeddedFiles;
 EmbeddedFiles embedded_headers(Job *job);
 // The source of the micro-kernels.
 EmbeddedFiles embedded_kernel_sources(Job *job);
+
+// Of the page of `pliant show --html`.
+const char *embedded_style_sheet(void);

@@ -13,10 +13,10 @@ const Expr *scratch_bytes(Graph *g, const Buffer *buffer) {
     return expr_scale(a, expr_ceil_div(a, buffer->count, per_line), SCRATCH_ALIGNMENT);
 }
 
-const KernelSource *share_kernel(Host *host, const char *stem, const char *text) {
+const KernelSource *share_kernel(Host *host, const Kernel *kernel, const char *text) {
     KernelSource *source = map_get_named(&host->kernels_by_text, text);
     if (!source) {
-        source = keep(host, KernelSource, {formatted(host, "%s_%d", stem, host->kernels.count)});
+        source = keep(host, KernelSource, {formatted(host, "%s_%d", kernel->name, host->kernels.count)});
         Text named = text_new(host->job);
         const char *rest = text;
         for (const char *mark; (mark = strchr(rest, '@')); rest = mark + 1)
@@ -26,6 +26,7 @@ const KernelSource *share_kernel(Host *host, const char *stem, const char *text)
         push(host, &host->kernels, source);
     }
     source->uses++;
+    map_put(host->job, &host->sources, kernel, source);
     return source;
 }
 

@@ -24,6 +24,7 @@ struct Host {
     Text launchers; // functions that the entry calls
     Map launchers_by_text;
     Map kernels_by_text;
+    Map sources; // of each kernel that is launched
     Notes checks, steps;
     bool trades;    // slots trade their blocks of memory
     bool on_device; // kernels are queued, and their reports come later
@@ -36,7 +37,7 @@ struct Host {
 const char *print_entry(Host *host);
 
 // The kernel with this text, in which each @ stands for its name.
-const KernelSource *share_kernel(Host *host, const char *stem, const char *text);
+const KernelSource *share_kernel(Host *host, const Kernel *kernel, const char *text);
 // The address of a tensor.
 const char *print_address(Host *host, const Value *tensor);
 // C arrays of the addresses of a kernel's parameters, and of some sizes.

@@ -18,6 +18,7 @@ typedef struct {
     Map names;           // of the parts that a `let` around has named
     int named;
     int depth; // of regions
+    bool notes_origins;
 } Printer;
 
 static void put(Printer *p, const char *string) { text_append(p->out, string, strlen(string)); }
@@ -414,17 +415,21 @@ static void print_value(Printer *p, const Value *x, bool whole) {
     case OP_ELSE:
     case OP_END: print_tail(p, x); return;
     }
-    if (x->origin) {
+    if (x->origin && p->notes_origins) {
         put(p, "  # ");
         print_escaped(p, origin_string(p->g, x->origin));
     }
     put(p, "\n");
 }
 
+void value_print(Graph *g, Text *out, const Value *x, ValueNamer *name_of, void *context) {
+    print_value(&(Printer){g, out, name_of, context, .depth = ends_region(x)}, x, false);
+}
+
 void graph_print(Graph *g, Text *out, bool whole) {
     Map names = {0};
     int numbered = 0;
-    Printer *p = &(Printer){g, out, name_in_map, &names};
+    Printer *p = &(Printer){g, out, name_in_map, &names, .notes_origins = true};
     each (dimension, g->dimensions) print_dimension(p, dimension);
     if (g->seed) text_printf(out, "seed %s\n", expr_string(g->arith, g->seed));
     each (input, g->inputs) {

@@ -121,7 +121,7 @@ static const char *share_launcher(Host *host, const char *type, const char *stem
 static const char *print_launcher_call(Host *host, const Kernel *k, int count, const char **name) {
     Graph *g = k->g;
     Printer printer = printer_new(g, &CPU_DIALECT), *p = &host->printer;
-    *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+    *name = share_kernel(host, k, print_kernel(&printer, k))->name;
     const char *launcher = share_launcher(host, count > 1 ? "Launch" : "int", k->name,
                                           print_launcher(&printer, k, *name, count > 1));
     map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, THREADS_VARIABLE)),

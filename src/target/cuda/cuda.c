@@ -76,7 +76,7 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
 
 static void print_launch(Host *host, const Kernel *k) {
     Printer printer = printer_new(k->g, &CUDA_DIALECT), *p = &host->printer;
-    const char *name = share_kernel(host, k->name, print_kernel(&printer, k))->name;
+    const char *name = share_kernel(host, k, print_kernel(&printer, k))->name;
     Text words = text_new(host->job);
     int count = printer.sizes.count;
     each (buffer, k->buffers) {
