@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/temporary.h"
 #include "base/text.h"
 
 enum { MOST_LINKS = 40 }; // as in the kernel
@@ -86,17 +86,13 @@ static int write_to_stream(const char *path, Bytes contents) {
 // `old` is null if there is no file yet.
 static int write_and_rename(Job *job, const char *path, const struct stat *old, Bytes contents) {
     if (old && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0) return errno;
-    // mkstemp would ignore the umask.
-    unsigned long long unique;
-    if (getrandom(&unique, sizeof unique, 0) < 0) return errno;
-    const char *partial = formatted(job, "%s.pliant-%016llx.partial", folder_of(job, path), unique);
-    int file = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+    Temporary partial = temporary_new(job, folder_of(job, path), old ? old->st_mode & 0777 : 0666);
+    // Some file systems only report a full disk when a descriptor is closed.
+    int file = partial.descriptor < 0 ? -1 : fcntl(partial.descriptor, F_DUPFD_CLOEXEC, 0);
     if (file < 0) return errno;
     if (old) fchmod(file, old->st_mode & 0777);
     int problem = write_and_close(file, contents);
-    if (!problem && rename(partial, path) != 0) problem = errno;
-    if (problem) unlink(partial);
-    return problem;
+    return !problem && rename(partial.path, path) != 0 ? errno : problem;
 }
 
 void file_replace(Job *job, const char *path, Bytes contents) {

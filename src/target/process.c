@@ -1,30 +1,26 @@
 #include "target/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/temporary.h"
 #include "base/text.h"
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static void remove_tree(void *path) { nftw(path, remove_entry, 2, FTW_DEPTH | FTW_PHYS); }
 
 const char *scratch_directory(Job *job) {
     const char *parent = getenv("TMPDIR");
-    char *path = (char *)formatted(job, "%s/pliant-XXXXXX", parent && *parent ? parent : "/tmp");
-    require(job, mkdtemp(path), "cannot make the directory %s to build in: %s", path, strerror(errno));
-    job_defer(job, remove_tree, path);
-    return path;
+    if (!parent || !*parent) parent = "/tmp";
+    Temporary directory = temporary_new(job, parent, S_IFDIR | 0700);
+    require(job, directory.descriptor >= 0,
+            "cannot make a directory to build in under %s: %s; set TMPDIR to another", parent,
+            strerror(errno));
+    return directory.path;
 }
 
 void write_in(Job *job, const char *directory, const char *name, Bytes contents) {
@@ -46,25 +42,29 @@ Words split_command(Job *job, const char *command) {
 }
 
 // A host that ignores SIGCHLD leaves no status, which counts as success; a missing output then tells.
-static bool wait_for(Process *process) {
+static int wait_for(Process *process) {
     int status = 0;
     while (process->id && waitpid(process->id, &status, 0) < 0 && errno == EINTR) continue;
     process->id = 0;
-    return status == 0;
+    return status;
 }
 
-static void reap(void *process) { wait_for(process); }
+static void reap(void *resource) {
+    Process *process = resource;
+    wait_for(process);
+    close(process->log);
+}
 
-Process *start_process(Job *job, const char *directory, const char *log, Words command) {
-    Process *process = keep(job, Process, {0, directory, log});
+Process *start_process(Job *job, const char *directory, Words command) {
+    Process *process = allocate(job, Process, 1);
+    process->log = memfd_create("pliant-log", MFD_CLOEXEC);
+    require(job, process->log >= 0, "cannot start the C compiler: %s", strerror(errno));
     job_defer(job, reap, process);
     push(job, &command, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     int error = posix_spawn_file_actions_addchdir_np(&actions, directory);
-    if (!error)
-        error = posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
-                                                 0600);
+    if (!error) error = posix_spawn_file_actions_adddup2(&actions, process->log, STDOUT_FILENO);
     if (!error) error = posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     if (!error)
         error = posix_spawnp(&process->id, command.items[0], &actions, NULL, (char *const *)command.items,
@@ -79,8 +79,13 @@ Process *start_process(Job *job, const char *directory, const char *log, Words c
 }
 
 bool finish_process(Job *job, Process *process, const char **printed) {
-    bool succeeded = wait_for(process);
-    Bytes log = read_in(job, process->directory, process->log);
-    *printed = formatted(job, "%.*s", (int)log.size, log.size ? (const char *)log.data : "");
-    return succeeded;
+    int status = wait_for(process);
+    struct stat log = {0};
+    fstat(process->log, &log);
+    char *text = allocate(job, char, log.st_size + 1);
+    require(job, pread(process->log, text, (size_t)log.st_size, 0) >= 0,
+            "cannot read what the C compiler printed");
+    *printed =
+        WIFSIGNALED(status) ? formatted(job, "it was ended by signal %d\n%s", WTERMSIG(status), text) : text;
+    return status == 0;
 }

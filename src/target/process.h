@@ -16,10 +16,10 @@ Words split_command(Job *job, const char *command);
 
 typedef struct {
     int id;
-    const char *directory, *log;
+    int log; // a file in memory, so that it can still say that the disk is full
 } Process;
 
-// Starts a command, which is waited for at the latest when the job ends. What it prints goes to `log`.
-Process *start_process(Job *job, const char *directory, const char *log, Words command);
+// Starts a command, which is waited for at the latest when the job ends.
+Process *start_process(Job *job, const char *directory, Words command);
 // Returns whether it succeeded, and gives what it printed.
 bool finish_process(Job *job, Process *process, const char **printed);

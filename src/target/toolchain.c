@@ -41,14 +41,14 @@ static Compiler users_compiler(Job *job) {
                       scratch_directory(job)};
 }
 
-static Process *start_compiler(const Compiler *cc, const char *log, const char *arguments) {
-    return start_process(cc->job, cc->directory, log,
+static Process *start_compiler(const Compiler *cc, const char *arguments) {
+    return start_process(cc->job, cc->directory,
                          split_command(cc->job, formatted(cc, "%s %s", cc->command, arguments)));
 }
 
 static const char *run_compiler(const Compiler *cc, const char *arguments, bool *succeeded) {
     const char *printed;
-    *succeeded = finish_process(cc->job, start_compiler(cc, "log", arguments), &printed);
+    *succeeded = finish_process(cc->job, start_compiler(cc, arguments), &printed);
     return printed;
 }
 
@@ -144,8 +144,7 @@ static Build start_build(const Compiler *cc, const char *identity, const char *f
         return build;
     }
     write_in(job, cc->directory, formatted(job, "unit%d.c", number), bytes_of(unit.source));
-    build.process = start_compiler(cc, formatted(job, "unit%d.log", number),
-                                   formatted(job, "%s unit%d.c -o %s", flags, number, build.object));
+    build.process = start_compiler(cc, formatted(job, "%s unit%d.c -o %s", flags, number, build.object));
     return build;
 }
 
