@@ -22,7 +22,7 @@ typedef struct {
     const char *emit;           // text in place of the file: "graph", "loops", "source", "c" or "header"
     const char *const *states;  // outputs that extend inputs in place: "present.*=past.*"
     const char *padding; // masked rows of outputs: "keep", the default, or "zero". "dense" skips nothing
-    // Called on the compiling thread as each stage begins, with a few words that are valid for ever.
+    // Called on the compiler's own thread as each stage begins, with a few words that are valid for ever.
     void (*on_stage)(void *argument, const char *stage);
     void *on_stage_argument;
     const char *name; // of a model that is emitted as C, whose function is NAME_load; "model" by default

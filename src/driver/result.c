@@ -1,10 +1,16 @@
 #include "driver/result.h"
 
+#include <fenv.h>
 #include <locale.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "driver/package.h"
+
+// Several times what the deepest nesting within the limits needs. Only the pages that are reached cost
+// memory.
+enum { STACK_BYTES = 32 << 20 };
 
 typedef struct {
     ResultWork *work;
@@ -14,27 +20,46 @@ typedef struct {
 
 static void restore_locale(void *previous) { freelocale(uselocale(previous)); }
 
+// Numbers are read, printed and rounded in the usual way, whatever the program around us has set.
 static void run_call(Job *job, void *argument) {
     const Call *call = argument;
-    // Numbers are read and printed with a decimal point, whatever the program around us has set.
+    fesetenv(FE_DFL_ENV);
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     require(job, plain, "out of memory");
     job_defer(job, restore_locale, uselocale(plain));
     call->work(job, call->argument, call->result);
 }
 
-pliant_result *result_of(ResultWork *work, const void *argument) {
-    pliant_result *result = calloc(1, sizeof *result);
-    if (!result) return NULL;
+static pliant_result *with_error(pliant_result *result, const char *message) {
+    result->error = strdup(message);
+    if (result->error) return result;
+    pliant_result_free(result);
+    return NULL;
+}
+
+static void *run_job(void *argument) {
+    Call *call = argument;
     Job job;
     job_start(&job);
-    if (!job_attempt(&job, run_call, &(Call){work, argument, result}) &&
-        !(result->error = strdup(job.failure))) {
-        free(result);
-        result = NULL;
-    }
+    if (!job_attempt(&job, run_call, call)) call->result = with_error(call->result, job.failure);
     job_end(&job);
-    return result;
+    return NULL;
+}
+
+// The caller's stack may be tiny, so the job runs on a thread of its own.
+pliant_result *result_of(ResultWork *work, const void *argument) {
+    Call call = {work, argument, calloc(1, sizeof *call.result)};
+    if (!call.result) return NULL;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t thread;
+    int problem = pthread_create(&thread, &attributes, run_job, &call);
+    pthread_attr_destroy(&attributes);
+    if (problem)
+        return with_error(call.result, "cannot start a thread: out of memory, or at the limit on threads");
+    pthread_join(thread, NULL);
+    return call.result;
 }
 
 void result_set_text(Job *job, pliant_result *result, const char *text) {
