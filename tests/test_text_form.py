@@ -75,6 +75,24 @@ def test_an_error_gives_its_line_and_column(tmp_path, command):
     assert "line 2, column 12" in command("compile", path, "-o", tmp_path / "out.pliant", status=1).stderr
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_text_as_editors_save_it(line_end, encoding):
+    def saved(last_line):
+        lines = [
+            "# \x1b[1mr\xe9sum\xe9\0",
+            "input x: f32[n] ",
+            "\t",
+            "y[i < n] = x[i]  # and then",
+            last_line,
+        ]
+        return line_end.join(lines).encode(encoding)
+
+    assert pliant.compile(saved("    + 1 output y"), emit="graph").count("x[i0] + 1") == 1
+    with pytest.raises(pliant.CompileError, match="line 5, column 8"):
+        pliant.compile(saved("output z"), emit="graph")
+
+
 def test_statements_agree_with_numpy(compile_text):
     model = compile_text("""
         input x: f32[n]

@@ -4,6 +4,7 @@
 #include "import/onnx/onnx.h"
 
 #define EXPORT "which holds weights but no graph; export the model to ONNX first"
+#define WIDE_TEXT "text in UTF-16 or UTF-32; save it as UTF-8"
 #define WEB_PAGE "an HTML page; download the file itself, not the page that shows it"
 
 static const struct {
@@ -14,6 +15,8 @@ static const struct {
      "a Git LFS pointer; run `git lfs pull` to fetch the file that it stands for"},
     {0, "<", WEB_PAGE},
     {0, "\n<", WEB_PAGE},
+    {0, "\xff\xfe", WIDE_TEXT},
+    {0, "\xfe\xff", WIDE_TEXT},
     {0, "\x80\2", "a pickled checkpoint, " EXPORT},
     {0, "\x80\3", "a pickled checkpoint, " EXPORT},
     {0, "\x80\4", "a pickled checkpoint, " EXPORT},

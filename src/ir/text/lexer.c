@@ -18,9 +18,12 @@ static Bytes without_mark(Bytes text) {
 
 static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 
+static bool ends_line(const char *c) { return *c == '\n' || (*c == '\r' && c[1] != '\n'); }
+
 bool is_text_form(Bytes contents) {
     contents = without_mark(contents);
     const char *text = contents.data;
+    if (contents.size && text[0] == '#') return true; // a comment may hold any bytes
     for (size_t at = 0; at < contents.size && at < SNIFFED_BYTES; at++)
         if ((unsigned char)text[at] < ' ' && !is_space(text[at])) return false;
     for (size_t at = 0; at < contents.size; at++)
@@ -82,7 +85,7 @@ static const char *number_end(Lexer *l, Token token) {
 static const char *string_end(Lexer *l, Token token) {
     const char *c = token.begin + 1;
     for (; *c != '"'; c += *c == '\\' && (c[1] == '"' || c[1] == '\\') ? 2 : 1)
-        require_at(l, token, *c && *c != '\n', "this string has no closing quote on its line");
+        require_at(l, token, *c && !ends_line(c), "this string has no closing quote on its line");
     return c + 1;
 }
 
@@ -101,8 +104,8 @@ static const char *symbol_end(Lexer *l, Token token) {
 Token token_after(Lexer *l, Token token) {
     const char *c = token.end;
     for (bool in_comment = false; c < l->end && (in_comment || is_space(*c) || *c == '#'); c++) {
-        in_comment = *c != '\n' && (in_comment || *c == '#');
-        if (*c == '\n') token = (Token){.line = token.line + 1, .line_begin = c + 1};
+        in_comment = !ends_line(c) && (in_comment || *c == '#');
+        if (ends_line(c)) token = (Token){.line = token.line + 1, .line_begin = c + 1};
     }
     token.begin = token.end = c;
     if (c == l->end) {
