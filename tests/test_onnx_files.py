@@ -40,6 +40,7 @@ def refusal(source, **options):
         (struct.pack("<Q", 8) + b'{"w":{}}', "safetensors checkpoint"),
         (b"GGUF\3\0\0\0" + bytes(16), "GGUF checkpoint"),
         (gzip.compress(b"model"), "gzip"),
+        ("input x: f32[n]".encode("utf-16"), "save it as UTF-8"),
         (b"", "empty"),
     ],
 )
@@ -83,6 +84,12 @@ def test_nesting_is_bounded():
         graph = field(1, field(5, is_graph + field(6, graph)))
     header = onnx.ModelProto(ir_version=10, opset_import=[helper.make_opsetid("", 18)]).SerializeToString()
     assert "nest more than" in refusal(header + field(7, graph))
+
+
+def test_an_op_without_a_name_is_unsupported():
+    model = parse(18, "(float x) => (y) { y = Neg(x) }")
+    model.graph.node[0].op_type = ""
+    assert "not supported: ''" in refusal(model)
 
 
 def test_unsupported_ops_are_listed_together_and_once():

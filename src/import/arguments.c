@@ -63,7 +63,10 @@ const Expr *one_size(Call *c, const char *name) {
 }
 
 static _Noreturn void refuse_variable(Call *c, const char *name) {
-    fail(c, "the input '%s' has to be constant, but it depends on the model's inputs", name);
+    fail(c,
+         "the input '%s' has to be constant, but it depends on the model's inputs, or is too costly to "
+         "compute",
+         name);
 }
 
 static int64_t constant_of(Call *c, const char *name, const Expr *size) {

@@ -36,5 +36,5 @@ Argument default_argument(Graph *g, const Parameter *parameter, Type real) {
 void list_once(NameList *list, const char *name) {
     if (map_get_named(&list->listed, name)) return;
     map_put_named(list->text.job, &list->listed, name, name);
-    text_printf(&list->text, "%s%s", list->text.length ? ", " : "", name);
+    text_printf(&list->text, "%s%s", list->text.length ? ", " : "", *name ? name : "''");
 }

@@ -31,6 +31,11 @@ void graph_set_origin(Graph *g, const Origin *origin) {
     g->job->where = origin ? origin_string(g, origin) : NULL;
 }
 
+void require_node_count(Job *job, int64_t count) {
+    require(job, count <= MAX_NODES,
+            "the model has more than %d nodes, which is the limit; compile it in parts", MAX_NODES);
+}
+
 const Expr *graph_variable(Graph *g, const char *hint) {
     Text stem = text_new(g->job);
     if (!isalpha((unsigned char)hint[0] & 0x7f)) text_printf(&stem, "n");

@@ -9,7 +9,7 @@
 #include "arith/arith.h"
 #include "ir/function.h"
 
-enum { MAX_RANK = 16 };
+enum { MAX_RANK = 16, MAX_NODES = 1 << 20 };
 // Past this, a size or a tensor's bytes are refused at run time, and a size read from a tensor saturates.
 #define MAX_SIZE ((int64_t)1 << 46)
 
@@ -152,12 +152,17 @@ typedef struct Graph {
         *rebuilding; // by a pass. If it comes out unchanged it keeps its address, and its users their scalars
     Map dimensions_by_name, dimensions_by_variable; // to an int, the place in `dimensions`
     Map inputs_by_name;
-    Map folded; // from a value to what interpret_constant found
+    int nodes;     // of the model, that have been imported. A loop's body counts each time that it is built
+    Map folded;    // from a value to what interpret_constant found
+    Map accounted; // these two are for allowance.h
+    double folding_spent;
 } Graph;
 
 Graph *graph_new(Job *job);
 // Says which node the values built from now on, and any failure, belong to. NULL for none.
 void graph_set_origin(Graph *g, const Origin *origin);
+// Fails if a model has too many nodes. Readers call it before they do any work for them.
+void require_node_count(Job *job, int64_t count);
 const char *origin_string(Graph *g, const Origin *origin);
 // The variable of the dimension so named, declared on first use.
 const Expr *graph_dimension(Graph *g, const char *name);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/allowance.h"
 #include "ir/block.h"
 #include "ir/flow.h"
 #include "ir/transform.h"
@@ -371,13 +372,19 @@ static bool plan_folding(Graph *g, Value *root, Values *order) {
     return constant;
 }
 
-const void *interpret_constant(Graph *g, Value *value) {
+static void fold(Graph *g, Value *root) {
     Values order = {0};
-    if (!map_get(&g->folded, value) && plan_folding(g, value, &order)) {
-        Machine *m = machine_new(g, &g->folded);
-        each (next, order) run(m, *next);
-    }
+    if (!plan_folding(g, root, &order)) return;
+    if (!allowance_spend(g, order)) return map_put(g->job, &g->folded, root, &NOT_CONSTANT);
+    Machine *m = machine_new(g, &g->folded);
+    each (next, order) run(m, *next);
+}
+
+const void *interpret_constant(Graph *g, Value *value) {
+    if (!map_get(&g->folded, value)) fold(g, value);
     Array *result = map_get(&g->folded, value);
+    if (!result->data) return NULL;
     if ((uintptr_t)result->data % ALIGNMENT) copy_elements(g, result, result->data);
+    allowance_note_computed(g, result->data);
     return result->data;
 }

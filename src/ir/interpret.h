@@ -14,6 +14,6 @@ int64_t array_count(const Array *array); // of elements, saturating
 
 // Runs the whole graph, and fails the job where a compiled model would fail its call.
 void interpret_graph(Graph *g, const Array *inputs, Array *outputs);
-// The elements of a value that depends on no input and no size, aligned to 64 bytes; NULL for any other.
-// Answers are remembered, so asking again is free.
+// The elements of a value that depends on no input and no size, aligned to 64 bytes; NULL for any other,
+// and for one that allowance.h refuses. Answers are remembered, so asking again is free.
 const void *interpret_constant(Graph *g, Value *value);

@@ -34,11 +34,13 @@ static bool unique_path(int file, char path[PATH_MAX]) {
 }
 
 static bool link_code(pliant_model *model, const char *path, pliant_error *error) {
+    errno = 0;
     // The code names no library, so that it is tied to no version of one. It finds sinf and the like in the
     // global scope, where libm is not if the runtime itself was loaded by dlopen.
     if (dlopen(LIBM_SO, RTLD_NOW | RTLD_GLOBAL)) model->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (model->library) model->entry = (pliant_entry_function *)dlsym(model->library, PLIANT_ENTRY_NAME);
     if (model->entry) return true;
+    if (errno == ENOMEM) return error_out_of_memory(error);
     const char *reason = dlerror();
     if (reason && strncmp(reason, path, strlen(path)) == 0) reason += strlen(path) + strlen(": ");
     return error_set(error, PLIANT_UNSUPPORTED, "cannot load the model's code: %s",

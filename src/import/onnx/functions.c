@@ -3,7 +3,7 @@
 
 #include "import/onnx/model.h"
 
-enum { MAX_CALL_DEPTH = 64, MAX_NODES = 1 << 20 };
+enum { MAX_CALL_DEPTH = 64 };
 
 typedef struct {
     Job *job;
@@ -61,8 +61,7 @@ static OnnxAttributes expand_attributes(Inliner *in, const Frame *frame, const O
 }
 
 static void expand_node(Inliner *in, const Frame *frame, const OnnxNode *written, OnnxGraph *into) {
-    require(in, ++in->nodes <= MAX_NODES, "with its functions written out, the model has more than %d nodes",
-            MAX_NODES);
+    require_node_count(in->job, ++in->nodes);
     require(in, ++in->depth <= MAX_CALL_DEPTH,
             "the model's functions call themselves, or nest more than %d deep", MAX_CALL_DEPTH);
     OnnxNode node = *written;

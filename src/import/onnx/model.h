@@ -46,6 +46,7 @@ typedef struct Node {
     Names inputs, outputs;
     OnnxAttributes attributes;
 } OnnxNode;
+typedef Vec(OnnxNode) OnnxNodes;
 
 typedef struct {
     int64_t value; // negative unless the size is fixed
@@ -60,7 +61,7 @@ typedef struct {
 } OnnxInput;
 
 typedef struct Subgraph {
-    Vec(OnnxNode) nodes;
+    OnnxNodes nodes;
     Vec(OnnxTensor) initializers;
     Vec(OnnxInput) inputs;
     Names outputs;
@@ -73,7 +74,7 @@ typedef struct {
     const char *op; // as a node that calls it has it
     Names inputs, outputs;
     OnnxAttributes defaults;
-    Vec(OnnxNode) nodes;
+    OnnxNodes nodes;
 } OnnxFunction;
 
 typedef struct {

@@ -89,6 +89,7 @@ static Value *lower(Graph *g, Call *c) {
 
 static void import_node(Scope *scope, const OnnxNode *node) {
     Graph *g = scope->importer->g;
+    require_node_count(g->job, ++g->nodes);
     const Origin *outer = g->origin;
     graph_set_origin(g, keep(g, Origin, {node->name, node->op}));
     Call call = bind_node(scope, node, find_operator(node, scope->importer->opset));

@@ -13,7 +13,8 @@ enum { MAX_NESTING = 32, ONNX_FLOAT = 1, ONNX_INT64 = 7 };
 typedef struct {
     Job *job;
     Bytes file;
-    int depth;
+    int depth, nodes;
+    bool out_of_memory;
 } Reader;
 
 // Each occurrence of a field that has no fixed size.
@@ -43,8 +44,8 @@ static bool collect(pb_istream_t *stream, const pb_field_t *description, void **
     (void)description;
     Field *field = *argument;
     field->latest = (Bytes){stream->state, stream->bytes_left};
-    if (!job_attempt(field->reader->job, keep_latest, field)) PB_RETURN_ERROR(stream, "out of memory");
-    return pb_read(stream, NULL, stream->bytes_left);
+    field->reader->out_of_memory = !job_attempt(field->reader->job, keep_latest, field);
+    return !field->reader->out_of_memory && pb_read(stream, NULL, stream->bytes_left);
 }
 
 static void *decode(Reader *r, Bytes bytes, const pb_msgdesc_t *schema, void *message) {
@@ -53,8 +54,9 @@ static void *decode(Reader *r, Bytes bytes, const pb_msgdesc_t *schema, void *me
         if (PB_ATYPE(field.type) == PB_ATYPE_CALLBACK)
             *(pb_callback_t *)field.pData = (pb_callback_t){{collect}, keep(r, Field, {r})};
     pb_istream_t stream = pb_istream_from_buffer(bytes.data, bytes.size);
-    if (!pb_decode(&stream, schema, message)) refuse(r, PB_GET_ERROR(&stream));
-    return message;
+    if (pb_decode(&stream, schema, message)) return message;
+    if (r->out_of_memory) job_fail_again(r->job);
+    refuse(r, PB_GET_ERROR(&stream));
 }
 
 #define DECODE(r, Message, bytes)                                                                            \
@@ -205,6 +207,13 @@ static OnnxNode read_node(Reader *r, Bytes bytes) {
     return node;
 }
 
+static OnnxNodes read_nodes(Reader *r, pb_callback_t field) {
+    require_node_count(r->job, r->nodes += PIECES(field).count);
+    OnnxNodes nodes = {0};
+    each (piece, PIECES(field)) push(r, &nodes, read_node(r, *piece));
+    return nodes;
+}
+
 static OnnxInput read_input(Reader *r, Bytes bytes) {
     const wire_Port *port = DECODE(r, Port, bytes);
     const wire_Type *type = DECODE(r, Type, joined(r, port->type));
@@ -222,8 +231,7 @@ static OnnxInput read_input(Reader *r, Bytes bytes) {
 static OnnxGraph *read_graph(Reader *r, Bytes bytes) {
     require(r, ++r->depth <= MAX_NESTING, "the model's graphs nest more than %d deep", MAX_NESTING);
     const wire_Graph *wire = DECODE(r, Graph, bytes);
-    OnnxGraph *graph = allocate(r, OnnxGraph, 1);
-    each (piece, PIECES(wire->nodes)) push(r, &graph->nodes, read_node(r, *piece));
+    OnnxGraph *graph = keep(r, OnnxGraph, {read_nodes(r, wire->nodes)});
     each (piece, PIECES(wire->initializers)) push(r, &graph->initializers, read_tensor(r, *piece));
     each (piece, PIECES(wire->sparse_initializers))
         push(r, &graph->initializers, read_sparse_tensor(r, *piece));
@@ -247,7 +255,7 @@ static void read_function(Reader *r, Bytes bytes, OnnxModel *model) {
     OnnxFunction function = {read_op(r, wire->domain, wire->name, wire->overload),
                              read_names(r, wire->inputs), read_names(r, wire->outputs)};
     each (piece, PIECES(wire->defaults)) push(r, &function.defaults, read_attribute(r, *piece));
-    each (piece, PIECES(wire->nodes)) push(r, &function.nodes, read_node(r, *piece));
+    function.nodes = read_nodes(r, wire->nodes);
     push(r, &model->functions, function);
     // The format wants its ops to mean the same at its opset as at the model's.
     if (!model->opset) read_opset(r, wire->operator_sets, &model->opset);

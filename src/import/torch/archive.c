@@ -1,6 +1,7 @@
 // Finds the entries of a .pt2 file. They are stored uncompressed, so they are used where they lie.
 #include "import/torch/archive.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <minizip/unzip.h>
 #include <string.h>
@@ -56,6 +57,7 @@ static int cursor_succeed(void *opaque, void *stream) {
 static void close_zip(void *zip) { unzClose(zip); }
 
 static void require_zip(Job *job, bool sound) {
+    require(job, sound || errno != ENOMEM, "out of memory");
     require(job, sound,
             "the file starts like a .pt2 archive or a PyTorch checkpoint, but is truncated or damaged");
 }
@@ -86,6 +88,7 @@ static void find_entries(Archive *archive, Bytes file) {
                                   .zclose_file = cursor_succeed,
                                   .zerror_file = cursor_succeed,
                                   .opaque = keep(archive, Cursor, {file})};
+    errno = 0; // minizip does not tell a damaged file from a lack of memory
     unzFile zip = unzOpen2_64("", &access);
     require_zip(archive->job, zip);
     job_defer(archive->job, close_zip, zip);

@@ -1,4 +1,5 @@
 // Reads JSON documents whose form is not to be trusted.
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -11,7 +12,9 @@ static void release(void *document) { json_decref(document); }
 
 Json parse_json(Job *job, const char *name, Bytes text) {
     json_error_t error;
+    errno = 0; // jansson blames the text for most allocations that fail
     Json document = json_loadb(text.data, text.size, 0, &error);
+    require(job, document || errno != ENOMEM, "out of memory");
     require(job, document, DAMAGED "'%s' is not JSON: %s", name, error.text);
     job_defer(job, release, document);
     return document;

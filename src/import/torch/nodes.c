@@ -60,6 +60,7 @@ bool torch_supports(Job *job, const char *target) { return find_form(job, index_
 static void list_unsupported(Scope *scope, Json graph, NameList *list) {
     Job *job = scope->job;
     JsonList nodes = items(job, member(job, graph, "nodes"));
+    require_node_count(job, nodes.count);
     each (node, nodes) {
         const char *target = string_of(job, member(job, *node, "target"));
         if (!find_form(job, scope->operators, target).op) list_once(list, short_name(target));
@@ -192,6 +193,7 @@ static void import_node(Scope *scope, Json json) {
     Graph *g = scope->g;
     const char *target = string_of(g->job, member(g->job, json, "target"));
     Json name = json_object_get(json, "name");
+    require_node_count(g->job, ++g->nodes);
     const Origin *outer = g->origin;
     graph_set_origin(
         g, keep(g, Origin, {json_is_string(name) ? json_string_value(name) : "", short_name(target)}));

@@ -384,8 +384,16 @@ static Map sizes_of_inputs(const Graph *g) {
     return sizes;
 }
 
+// Each statement that builds something has one of these tokens.
+static void require_few_nodes(Lexer lexer) {
+    if (lexer.end - lexer.next.begin <= MAX_NODES) return;
+    for (int nodes = 0; lexer.next.kind != TOKEN_END; take(&lexer))
+        require_node_count(lexer.job, nodes += token_is(lexer.next, "=") || token_is(lexer.next, "check"));
+}
+
 void graph_parse(Graph *g, Bytes text) {
     Lexer lexer = lexer_new(g->job, text);
+    require_few_nodes(lexer);
     Parser *p = &(Parser){g->job, g, &lexer};
     while (lexer.next.kind != TOKEN_END) parse_statement(p);
     graph_set_origin(g, NULL);

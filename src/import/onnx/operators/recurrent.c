@@ -30,9 +30,9 @@ static double next_parameter(Call *c, const Parameter *parameter, int *used) {
     Value *list = optional(c, formatted(c, "activation_%s", parameter->name));
     bool given = list && *used < shape_static_count(&list->shape);
     if (!given) list = default_argument(c->g, parameter, TYPE_F32).value;
-    return number_load(TYPE_F64, interpret_constant(c->g, op_cast(c->g, TYPE_F64, list)),
-                       given ? (*used)++ : 0)
-        .real;
+    const void *numbers = interpret_constant(c->g, op_cast(c->g, TYPE_F64, list));
+    require(c, numbers, "'activation_%s' is too large", parameter->name);
+    return number_load(TYPE_F64, numbers, given ? (*used)++ : 0).real;
 }
 
 static Activation next_activation(Call *c, Unread *unread) {
