@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
 project(pliant VERSION 0.1.0 LANGUAGES C)
 
-set(PLIANT_SANITIZE OFF CACHE STRING "ON for AddressSanitizer and UBSan, or threads for ThreadSanitizer")
+set(PLIANT_SANITIZE OFF CACHE STRING
+  "ON for AddressSanitizer and UBSan, fuzz for those and libFuzzer, or threads for ThreadSanitizer")
 option(PLIANT_TESTS "Build the C tests, and treat warnings as errors" OFF)
 option(PLIANT_RUNTIME_ONLY "Build only the runtime library, as for another machine" OFF)
 set(Python_EXECUTABLE "" CACHE FILEPATH "Also build the Python package, for this Python, which needs NumPy")
@@ -28,6 +29,9 @@ elseif(PLIANT_SANITIZE)
   add_compile_definitions(PLIANT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(PLIANT_SANITIZE STREQUAL "fuzz")
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
@@ -74,6 +78,11 @@ if(PLIANT_TESTS)
   add_executable(interpret tests/fuzzer/interpret.c ${command_sources})
   target_link_libraries(interpret pliant_compiler)
 
+  if(NOT PLIANT_SANITIZE STREQUAL "threads")
+    add_executable(fail_allocations tests/fail_allocations.c)
+    target_link_libraries(fail_allocations pliant_compiler -Wl,--wrap=mmap,--wrap=munmap)
+  endif()
+
   # Linked as the compiler links a model's code: against nothing.
   foreach(mark 0 1)
     add_library(handwritten${mark} MODULE tests/unit/handwritten_code.c)
@@ -89,6 +98,9 @@ endif()
 
 add_subdirectory(src/kernels)
 add_subdirectory(src/import/onnx)
+if(PLIANT_SANITIZE STREQUAL "fuzz")
+  add_subdirectory(tests/readers)
+endif()
 if(Python_EXECUTABLE)
   add_subdirectory(python)
 endif()

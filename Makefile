@@ -1,4 +1,4 @@
-# Shortcuts over CMake. demo, test, test-full and bench first install whatever they are missing.
+# Shortcuts over CMake. demo, test, test-full, fuzz and bench first install whatever they are missing.
 VENV ?= .venv
 BUILD ?= build
 JOBS ?= $(shell nproc)
@@ -10,7 +10,7 @@ clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
 build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
 PYTEST = PLIANT_BUILD=$(BUILD) PLIANT_COMMAND=$(BUILD)/asan/pliant $(BIN)/python -m pytest -n $(JOBS)
 
-.PHONY: all python demo test-build lint test-c test test-full test-gpu bench bench-gpu clean
+.PHONY: all python demo test-build lint test-c test test-full fuzz test-gpu bench bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -47,6 +47,12 @@ test: lint test-c
 
 test-full: test
 	$(PYTEST) -m full
+	$(MAKE) fuzz FUZZ="--seconds 5 --seeds 8"
+
+# FUZZ chooses readers and times; try FUZZ=--help.
+fuzz: test-build
+	$(call build_in,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DPLIANT_SANITIZE=fuzz) -t fuzzers
+	PLIANT_BUILD=$(BUILD) PYTHONPATH=tests:tools $(BIN)/python -m readers $(FUZZ)
 
 # BENCH chooses streams and peers; try BENCH=--help.
 bench: test-build

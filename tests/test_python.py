@@ -165,7 +165,8 @@ def test_outputs_share_memory_with_nothing():
     assert len({array.ctypes.data for array in [x, *outputs]}) == 4
 
 
-def test_many_calls_do_not_grow_memory(affine):
+@pytest.mark.parametrize("hundreds", [1000, pytest.param(10_000, marks=pytest.mark.full)])
+def test_many_calls_do_not_grow_memory(affine, hundreds):
     feeds = [inputs(rows) for rows in [*range(97), 6_000, 30_000, 100_000]]
 
     def serve(rounds):
@@ -177,7 +178,7 @@ def test_many_calls_do_not_grow_memory(affine):
 
     serve(10)
     before = resident_bytes()
-    serve(1000)
+    serve(hundreds)
     assert resident_bytes() - before < 2_000_000
 
 

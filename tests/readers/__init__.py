@@ -1,0 +1,1 @@
+"""Runs libFuzzer on the readers of files."""
