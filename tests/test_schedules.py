@@ -8,7 +8,7 @@ import pliant
 from onnx_testing import parse
 
 MATRICES = [(0, 5), (5, 0), (1, 1), (3, 300), (67, 45), (130, 257), (2100, 70)]
-PRODUCTS = [(0, 3, 4), (4, 0, 3), (1, 1, 1), (7, 33, 17), (100, 70, 130)]
+PRODUCTS = [(0, 3, 4), (4, 0, 3), (1, 1, 1), (7, 33, 17), (100, 70, 130), (800, 5, 64)]
 
 
 def integers(*shape, dtype=np.float32):
@@ -72,16 +72,56 @@ def test_clamps_keep_nan_and_give_zero_its_sign():
     assert not np.signbit(y[y == 0]).any()
 
 
+def times_weights(weights):
+    depth, columns = weights.shape
+    model = parse(18, f"(float[m,{depth}] x) => (float[m,{columns}] y) {{ y = MatMul(x, w) }}")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights.astype(np.float32), "w"))
+    return model
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(200, 250), (2100, 192)])
+def test_crossed_products_keep_each_row_accurate_whatever_the_threads(depth, columns):
+    random = np.random.default_rng(0)
+    weights = random.normal(0.01, 0.03, (depth, columns)).astype(np.float32)
+    assert "multiply_crossed" in pliant.compile(times_weights(weights), emit="loops")
+    models = [pliant.compile(times_weights(weights), threads=threads) for threads in (1, 2, 7)]
+    for rows in (0, 1, 25, 26, 61, 121, 400):
+        x = (random.random((rows, depth)) * 10.0 ** random.integers(-20, 20, (rows, 1))).astype(np.float32)
+        x[1:2], x[2:3, 7], x[3:4, 9], x[4:5, :2] = 0, np.inf, np.nan, 1e3 * x[4:5, :2]
+        y, expected = models[0](x), x.astype(np.float64) @ weights
+        for model in models[1:]:
+            np.testing.assert_array_equal(model(x), y)
+        np.testing.assert_array_equal(y[1:4], expected[1:4])
+        y, expected = (np.concatenate([z[:1], z[4:]]) for z in (y, expected))
+        assert (np.linalg.norm(y - expected, axis=1) <= 1e-5 * np.linalg.norm(expected, axis=1)).all()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda w: np.triu(w),
+        lambda w: w * np.where(np.arange(256) == 5, 1e-3, 1),
+        lambda w: w * np.where(np.arange(256) == 5, 1e-3, 1)[:, None],
+        lambda w: np.where(w == w.max(), np.inf, w),
+        lambda w: w * 1e-12,
+    ],
+    ids=["sparse", "small output", "small input", "infinite", "tiny"],
+)
+def test_uneven_weights_are_not_crossed(spoil):
+    weights = spoil(np.random.default_rng(0).normal(size=(256, 256)))
+    assert "crossed" not in pliant.compile(times_weights(weights), emit="loops")
+
+
+@pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("name", ["float", "double", "int32", "int64"])
-def test_products_of_each_type(name):
-    model = parse(
-        18, f"({name}[m,k] a, {name}[n,k] b) => ({name}[m,n] y) {{ t = Transpose(b) y = MatMul(a, t) }}"
-    )
+def test_products_of_each_type(name, transposed):
+    nodes = f"t = {'Transpose' if transposed else 'Identity'}(b) y = MatMul(a, t)"
+    model = parse(18, f"({name}[m,k] a, {name}[?,?] b) => ({name}[m,n] y) {{ {nodes} }}")
     dtype = np.dtype({"float": "float32"}.get(name, name))
     scale = np.iinfo(dtype).max // 10 if dtype.kind == "i" else 1  # so that integers wrap
     for m, k, n in PRODUCTS:
-        a, b = integers(m, k, dtype=dtype) * scale, integers(n, k, dtype=dtype)
-        np.testing.assert_array_equal(run_everywhere(model, a, b), a @ b.T)
+        a, b = integers(m, k, dtype=dtype) * scale, integers(k, n, dtype=dtype)
+        np.testing.assert_array_equal(run_everywhere(model, a, b.T if transposed else b), a @ b)
 
 
 @pytest.mark.parametrize(("rows", "exact"), [("1", 2**17), ("m", 1 + 2**-8)], ids=["bf16", "f16"])

@@ -13,6 +13,7 @@ enum {
     PANEL_WIDTH = 64,  // columns of a full panel
     TILE_ROWS = 6,     // rows that are multiplied at once
     LONGEST_CODE_RUN = 128,
+    CACHE_LINE = 64,
 };
 
 #define PANEL_PARAMETERS(Left, Weight, Sum)                                                                  \
@@ -43,9 +44,20 @@ MICRO_KERNEL void multiply_quads(PANEL_PARAMETERS(u8, i8, i32));
 // run has at most LONGEST_CODE_RUN codes.
 MICRO_KERNEL void multiply_codes(PANEL_PARAMETERS(f32, u32, f32), i64 bits, boolean has_zeros);
 
-// Starts to bring `count` elements into the cache. They need not exist.
-INLINE void fetch_run(const f32 *first, i64 count) {
-    for (i64 at = 0; at < count; at += WIDEST_LANES) __builtin_prefetch(first + at, 0, 2);
+// The offset of the panel that a thread is likely to want next. That is `in_turn` until it has no panel left
+// in its share of the tasks. It then goes on to the next layer's weights, which start at `end`: to its own
+// part of them if there are too few blocks of rows to go round.
+INLINE i64 upcoming_panel(i64 in_turn, i64 panels_left, i64 task, i64 tasks, i64 blocks, i64 threads, i64 end,
+                          i64 following) {
+    i64 dealt = (task + 1) * threads, thread = (dealt - 1) / tasks;
+    if (panels_left || dealt + threads <= (thread + 1) * tasks) return in_turn;
+    return blocks < threads ? end + following / threads * thread : end;
+}
+
+// Starts to bring bytes into the cache. They need not exist.
+INLINE void fetch_run(const void *first, i64 bytes) {
+    const char *line = (const char *)first - (u64)first % CACHE_LINE;
+    for (; line < (const char *)first + bytes; line += CACHE_LINE) __builtin_prefetch(line, 0, 2);
 }
 
 // to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.

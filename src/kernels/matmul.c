@@ -4,13 +4,12 @@
 // Scheduling ahead of register allocation loads all of a step's factors first, and so spills the sums.
 #pragma GCC optimize("no-schedule-insns", "fp-contract=off")
 #endif
-#include "kernels.h"
+#include "crossed.h"
 #include "steps.h"
 
 enum {
     TILE_VECTORS = REGISTER_COUNT / 8, // the sums take three quarters of the registers
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    CACHE_LINE = 64,
     L1_BLOCK_BYTES = 24 << 10,
     L2_BLOCK_BYTES = 128 << 10,
     MANY_ROWS = 16,          // enough that arithmetic takes longer than fetching the panel from memory
@@ -91,6 +90,23 @@ INLINE void take_step(Step step, int height, int vectors, vf32 tile[][TILE_VECTO
     }
 }
 
+// Half of a crossed step, which is three rows of the panel.
+INLINE void take_crossed_half(boolean turned, int height, int vectors, vf32 tile[][TILE_VECTORS],
+                              const char *const *row, i64 offset, const char *panel) {
+    vf32 w0[TILE_VECTORS], w1[TILE_VECTORS];
+    EACH_VECTOR(n) {
+        w0[n] = load_vf32((const f32 *)panel + n * LANES);
+        w1[n] = load_vf32((const f32 *)panel + PANEL_WIDTH + n * LANES);
+    }
+    EACH_ROW(m) {
+        vf32 x0 = splat_vf32(((const f32 *)(row[m] + offset))[0]),
+             x1 = splat_vf32(((const f32 *)(row[m] + offset))[1]);
+        EACH_VECTOR(n) { tile[m][n] = accumulate_crossed(turned, x0, x1, w0[n], w1[n], tile[m][n]); }
+    }
+    take_step(CROSSED, height, vectors, tile, row, offset + 2 * sizeof(f32), sizeof(f32),
+              panel + 2 * sizeof(f32[PANEL_WIDTH]));
+}
+
 typedef struct {
     vf32 scales, zeros;
     u32 mask;
@@ -150,7 +166,17 @@ INLINE void multiply_tile(Step step, int height, int vectors, Block *block, cons
         }
         for (i64 k = 0; step == CODES && k < block->header_rows; k++, panel += row_bytes, ahead += pace)
             fetch_into_l2(ahead, pace, weight_bytes(step) * vectors * LANES);
-        for (i64 k = 0; k < length; k++, panel += row_bytes, ahead += pace) {
+        i64 k = 0;
+        while (step == CROSSED && k + CROSSED_STEP <= length) {
+            EACH_BELOW(half, 2, 2) {
+                __builtin_prefetch(ahead, 0, 2);
+                __builtin_prefetch(ahead + CACHE_LINE, 0, 2);
+                take_crossed_half(half, height, vectors, tile, row, k * step_bytes, panel);
+                k += CROSSED_HALF, panel += CROSSED_HALF * sizeof(f32[PANEL_WIDTH]),
+                    ahead += CROSSED_HALF * pace;
+            }
+        }
+        for (; k < length; k++, panel += row_bytes, ahead += pace) {
             fetch_into_l2(ahead, pace, weight_bytes(step) * vectors * LANES);
             if (step == CODES)
                 take_codes(height, vectors, tile, row, k * step_bytes, block, header, panel);
@@ -172,8 +198,9 @@ INLINE void multiply_tile(Step step, int height, int vectors, Block *block, cons
 
 // X(step, height, vectors) for each tile. Only where tiles are wider than WIDEST_LANES can a panel be
 // narrower.
-#define EACH_HEIGHT(X, step, wide)                                                                           \
-    X(step, 1, wide) X(step, 2, wide) X(step, 3, wide) X(step, 4, wide) X(step, 5, wide) X(step, 6, wide)
+#define EACH_LOW_HEIGHT(X, step, wide)                                                                       \
+    X(step, 1, wide) X(step, 2, wide) X(step, 3, wide) X(step, 4, wide) X(step, 5, wide)
+#define EACH_HEIGHT(X, step, wide) EACH_LOW_HEIGHT(X, step, wide) X(step, 6, wide)
 #if LANES == 16
 #define EACH_TILE(X, step)                                                                                   \
     EACH_HEIGHT(X, step, 1) EACH_HEIGHT(X, step, 2) EACH_HEIGHT(X, step, 3) EACH_HEIGHT(X, step, 4)
@@ -197,6 +224,8 @@ DEFINE_TILES(F16_WEIGHTS);
 DEFINE_TILES(CODES);
 DEFINE_TILES(PLAIN_PAIRS);
 DEFINE_TILES(PLAIN_QUADS);
+EACH_LOW_HEIGHT(DEFINE_TILE, CROSSED, TILE_VECTORS)
+static Tiles TILES_OF_CROSSED = {EACH_LOW_HEIGHT(LIST_TILE, CROSSED, TILE_VECTORS)};
 #if LANES == 16
 DEFINE_TILES(PAIRS);
 DEFINE_TILES(QUADS);
@@ -209,7 +238,8 @@ static i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
 
 // Tiles differ in height by one at most, since a short tile spends its time on loads. `next` may be null.
 static void multiply_block(const Product *p, Block *block, const char *panel, const char *next) {
-    i64 tiles = divide_up(p->row_count, TILE_ROWS), columns = index_min(p->width, TILE_COLUMNS);
+    i64 tiles = divide_up(p->row_count, p->step == CROSSED ? CROSSED_TILE_ROWS : TILE_ROWS),
+        columns = index_min(p->width, TILE_COLUMNS);
     i64 least_height = p->row_count / tiles, taller_tiles = p->row_count % tiles;
     block->ahead = next ? next : panel;
     block->pace = next ? divide_up(columns * weight_bytes(p->step), tiles) : 0;
@@ -227,8 +257,8 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
 // L2 is busy taking in the next block, so tiles after the first should find this one in L1.
 static i64 block_depth(const Product *p) {
     boolean has_one_tile = p->row_count <= TILE_ROWS && p->width <= TILE_COLUMNS;
-    return (has_one_tile || p->row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
-           (p->width * weight_bytes(p->step));
+    boolean has_many = p->row_count >= (p->step == CROSSED ? 3 * MANY_ROWS : MANY_ROWS);
+    return (has_one_tile || has_many ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) / (p->width * weight_bytes(p->step));
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.
@@ -246,6 +276,7 @@ static void multiply_blocks(const Product *p) {
                *end = panel + p->run_count * (p->header_rows + p->run_length) * block.row_bytes;
     if (panel == end) return multiply_block(p, &block, panel, 0); // a block of no runs stores zeros
     i64 depth = block_depth(p), length = even_part(p->run_length, depth);
+    if (p->step == CROSSED) length = divide_up(length, CROSSED_STEP) * CROSSED_STEP;
     i64 runs = p->run_count > 1 && p->run_length < depth ? even_part(p->run_count, depth / p->run_length) : 1;
     for (i64 run = 0; run < p->run_count; run += runs) {
         block.run_offsets = p->run_offsets + run;
@@ -347,6 +378,10 @@ INLINE void multiply(Product *p) {
 
 void multiply_panel(PANEL_PARAMETERS(f32, f32, f32)) {
     multiply(&PRODUCT_OF_ARGUMENTS(FLOATS, &TILES_OF_FLOATS));
+}
+
+void take_crossed_steps(PANEL_PARAMETERS(f32, f32, f32)) {
+    multiply(&PRODUCT_OF_ARGUMENTS(CROSSED, &TILES_OF_CROSSED));
 }
 
 PANEL_KERNEL(f32, bf16) { multiply(&PRODUCT_OF_ARGUMENTS(BF16_WEIGHTS, &TILES_OF_BF16_WEIGHTS)); }

@@ -6,6 +6,7 @@
 
 typedef enum {
     FLOATS,
+    CROSSED,      // floats, CROSSED_STEP rows at a time
     BF16_WEIGHTS, // these two are widened as they are loaded
     F16_WEIGHTS,
     PAIRS,
@@ -70,10 +71,31 @@ INLINE vf32 accumulate(Step step, vu32 factor, vu32 weights, vf32 sums) {
 #if LANES == 16
     if (step == PAIRS) __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(factor), "v"(weights));
     if (step == QUADS) __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(factor), "v"(weights));
-    if (step == PAIRS || step == QUADS) return sums;
+    // Left to arrange a crossed step itself, the compiler moves sums from register to register.
+    if (step == CROSSED) __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(factor), "v"(weights));
+    if (step == PAIRS || step == QUADS || step == CROSSED) return sums;
 #endif
     if (step == PLAIN_QUADS) return (vf32)((vu32)sums + dot_of_halves(factor, weights));
     return fma_vf32((vf32)factor, (vf32)weights, sums);
+}
+
+// The tile takes every register, so this is one statement, which leaves the compiler nothing to hoist.
+#define CROSSING(op)                                                                                         \
+    __asm__ volatile(op " %6, %3, %1\n\t" op " %4, %5, %2\n\tvfmadd231ps %2, %1, %0"                         \
+                     : "+v"(sums), "=&v"(first), "=&v"(second)                                               \
+                     : "v"(x0), "v"(x1), "v"(w0), "v"(w1))
+
+INLINE vf32 accumulate_crossed(boolean turned, vf32 x0, vf32 x1, vf32 w0, vf32 w1, vf32 sums) {
+#if LANES == 16
+    vf32 first, second;
+    if (turned)
+        CROSSING("vsubps");
+    else
+        CROSSING("vaddps");
+    return sums;
+#else
+    return turned ? fma_vf32(x0 - w1, w0 - x1, sums) : fma_vf32(x0 + w1, w0 + x1, sums);
+#endif
 }
 
 #if LANES == 16

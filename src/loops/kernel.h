@@ -51,11 +51,16 @@ struct Statement {
 };
 
 typedef struct {
+    const Expr *variable, *value;
+} Definition;
+
+typedef struct {
     Job *job;
     Graph *g;
     const char *name;
     const Origin *origin;
     Buffers buffers;
+    Vec(Definition) definitions; // that come before the tasks, on a CPU
     const Expr *task, *tasks;
     const Expr *work; // of one task, in additions
     const Expr *operations,

@@ -78,6 +78,9 @@ static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
         text_printf(out, "%s in %s %lld\n", shape_string(g, &buffer->tensor->shape), AREAS[storage->area],
                     (long long)index_of(plan, storage->cell ? storage->cell : buffer->tensor));
     }
+    each (definition, k->definitions)
+        text_printf(out, "  %s = %s\n", expr_string(g->arith, definition->variable),
+                    expr_string(g->arith, definition->value));
     if (k->root) print_statement(g, k->root, 1, out);
 }
 

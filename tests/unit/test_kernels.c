@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "kernel_testing.h"
-#include "kernels/kernels.h"
+#include "kernels/crossed.h"
 
 #define UNTOUCHED 12345.0F
 
@@ -65,6 +65,48 @@ static void every_tile_is_one_chain_of_multiply_adds(void **state) {
     for (i64 rows = 0; rows <= 3 * TILE_ROWS + 1; rows++)
         for (i64 width = WIDEST_LANES; width <= PANEL_WIDTH; width += WIDEST_LANES)
             check_product(rows, 1 + random_below(&seed, 3), 1 + random_below(&seed, 20), width, &seed);
+    (void)state;
+}
+
+// Row 0 is all zeros, and rows 1 to 4 cannot be crossed. The others are positive, and of many sizes.
+static void check_crossed(i64 row_count, i64 depth, u64 *seed) {
+    const f32 odd_ones[] = {0, INFINITY, NAN, 0x1p100F, 0x1p-100F};
+    Fenced input = fenced_random(row_count * depth, seed), panel = fenced_random(depth * PANEL_WIDTH, seed);
+    Fenced prepared = fenced_untouched(row_count * prepared_row_length(depth));
+    _Alignas(64) f32 crossed[MOST_CROSSED_ROWS][PANEL_WIDTH], plain[MOST_CROSSED_ROWS][PANEL_WIDTH];
+    f32 *left = input.data, *weights = panel.data, own_sums[PANEL_WIDTH] = {0}, sizes[MOST_CROSSED_ROWS];
+    i64 rows[MOST_CROSSED_ROWS];
+    for (i64 m = 0; m < row_count; m++) {
+        rows[m] = (row_count - 1 - m) * depth;
+        sizes[m] = m < LENGTH_OF(odd_ones) ? odd_ones[m] : ldexpf(1, (int)random_below(seed, 40) - 20);
+        for (i64 k = 0; k < depth; k++)
+            left[rows[m] + k] = fabsf(left[rows[m] + k]) * (m == 1 && k ? 1 : sizes[m]);
+    }
+    for (i64 at = 0; at < (depth - depth % CROSSED_STEP - 1) * PANEL_WIDTH; at++)
+        own_sums[at % PANEL_WIDTH] +=
+            crossed_sign(at / PANEL_WIDTH) * weights[at] * weights[at + PANEL_WIDTH];
+
+    prepare_crossed_rows(left, rows, row_count, depth, 0.6F, prepared.data);
+    multiply_crossed(left, rows, row_count, NULL, 1, depth, weights, PANEL_WIDTH, PANEL_WIDTH, weights,
+                     crossed[0], PANEL_WIDTH, prepared.data, own_sums);
+    multiply_panel(left, rows, row_count, NULL, 1, depth, weights, PANEL_WIDTH, PANEL_WIDTH, NULL, plain[0],
+                   PANEL_WIDTH);
+    for (i64 m = 0; m < row_count; m++)
+        for (i64 n = 0; n < PANEL_WIDTH; n++)
+            if (m < LENGTH_OF(odd_ones))
+                assert_same(crossed[m][n], plain[m][n]);
+            else
+                assert_true(fabsf(crossed[m][n] - plain[m][n]) <= 4e-6F * sizes[m] * sqrtf((f32)depth));
+    Fenced buffers[] = {input, panel, prepared};
+    for (int at = 0; at < LENGTH_OF(buffers); at++) fenced_free(buffers[at]);
+}
+
+static void crossed_products_are_as_good_as_plain_ones(void **state) {
+    const i64 depths[] = {5, 6, 47, 48, 49, 96, 101, 200, 1031};
+    u64 seed = 6;
+    for (int at = 0; at < LENGTH_OF(depths); at++)
+        for (i64 rows = 1; rows <= MOST_CROSSED_ROWS; rows += 1 + rows / 4)
+            check_crossed(rows, depths[at], &seed);
     (void)state;
 }
 
@@ -282,6 +324,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tile_is_one_chain_of_multiply_adds),
         cmocka_unit_test(blocking_changes_no_bit),
+        cmocka_unit_test(crossed_products_are_as_good_as_plain_ones),
         cmocka_unit_test(pairs_and_quads_have_the_same_sums_on_every_cpu),
         cmocka_unit_test(every_finite_f16_is_widened_exactly),
         cmocka_unit_test(transposing_writes_only_the_block),

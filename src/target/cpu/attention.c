@@ -183,7 +183,7 @@ static void fetch_next(const Tiles *t, const Scalar *x, const Expr *axis, const 
             !load_position(g, start, &(Shape){0}))
             continue;
         start = scalar_substitute(g, start, &axis, &(Shape){1, {expr_offset(t->a, axis, 1)}});
-        call(t->k, NULL, "fetch_run", (Argument){start, true}, number_argument(t->k, count));
+        fetch(t->k, start, count);
     }
 }
 

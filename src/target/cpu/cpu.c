@@ -11,10 +11,18 @@ enum {
     UNIT_BYTES = 6000,             // of source that is worth a compiler process of its own
 };
 
-static const char PRELUDE[] = "#include \"kernels.h\"\n#include \"launches.h\"\n#include \"vector.h\"\n";
+static const char PRELUDE[] = "#include \"crossed.h\"\n#include \"launches.h\"\n#include \"vector.h\"\n";
+
+static void print_definitions(Printer *p, const Kernel *k) {
+    each (definition, k->definitions) {
+        const char *value = print_expr(p, definition->value);
+        line(p, "const i64 %s = %s;", declare(p, definition->variable), value);
+    }
+}
 
 static const char *print_tasks(Printer *p, const Kernel *k) {
     p->depth = 1;
+    print_definitions(p, k);
     line(p, "for (i64 %s = begin; task < end; task++) {", declare(p, k->task));
     FactScope facts = enter_block(p);
     assume_statement(p->g, k->root);
@@ -94,6 +102,7 @@ static const char *print_launcher(Printer *p, const Kernel *k, const char *kerne
         expr_offset(a, expr_div(a, expr_int(a, WORK_WORTH_A_THREAD), expr_offset(a, k->work, 1)), 1);
     p->out = keep(p, Text, text_new(p->job));
     p->saturates = true;
+    print_definitions(p, k);
     line(p, "const i64 tasks = %s;", print_expr(p, k->tasks));
     line(p, "const i64 grain = %s;", print_expr(p, expr_simplify(a, grain)));
     line(p, "const i64 scratch = %s;", print_expr(p, scratch));
@@ -126,6 +135,8 @@ static const char *print_launcher_call(Host *host, const Kernel *k, int count, c
                                           print_launcher(&printer, k, *name, count > 1));
     map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, THREADS_VARIABLE)),
             count > 1 ? formatted(p, "((call->threads + %d) / %d)", count - 1, count) : "call->threads");
+    map_put(p->job, &p->names, expr_as_atom(expr_variable(g->arith, SPARE_ADDERS_VARIABLE)),
+            "has_spare_adders()");
     each (size, printer.sizes)
         if (*size == following_bytes(g)) *size = expr_int(g->arith, bytes_of_following_weight(host->plan, k));
     const char *parameters = print_parameters(host, k);
@@ -170,7 +181,7 @@ static Units split_into_units(Host *host) {
     Text *texts = allocate(host, Text, count), entry = text_new(host->job);
     for (int at = 0; at < count; at++)
         text_printf((texts[at] = text_new(host->job), &texts[at]), "%s", PRELUDE);
-    text_printf(&entry, "#include \"launches.h\"\n");
+    text_printf(&entry, "#include \"crossed.h\"\n#include \"launches.h\"\n");
     each (kernel, host->kernels) {
         Text *shortest = texts;
         for (Text *text = texts; text < texts + count; text++)

@@ -10,6 +10,15 @@ enum {
     WIDEST_STRIP = 2048,
 };
 
+const Expr *name_count(Kernel *k, const char *name, const Expr *count, int64_t least) {
+    Arith *a = k->g->arith;
+    if (!expr_is_constant(count)) {
+        push(k, &k->definitions, (Definition){kernel_variable(k, name), count});
+        count = kernel_variable(k, name);
+    }
+    return expr_max(a, count, expr_int(a, least));
+}
+
 static Split split_into(Arith *a, const Expr *total, const Expr *parts, int64_t most, int64_t unit) {
     const Expr *units = expr_ceil_div(a, total, expr_max(a, expr_scale(a, parts, unit), expr_int(a, 1)));
     return (Split){total, expr_simplify(a, parts), expr_simplify(a, expr_scale(a, units, unit)), most};
@@ -19,15 +28,19 @@ Split split_evenly(Arith *a, const Expr *total, int64_t most, int64_t unit) {
     return split_into(a, total, expr_ceil_div(a, total, expr_int(a, most)), most, unit);
 }
 
+Split split_into_about(Arith *a, const Expr *total, const Expr *parts, int64_t most, int64_t unit) {
+    Split split = split_into(a, total, parts, most, unit);
+    split.count = expr_ceil_div(a, total, expr_max(a, split.size, expr_int(a, 1)));
+    return split;
+}
+
 Split split_into_strips(Graph *g, const Expr *columns, Type type, int64_t unit_bytes) {
     Arith *a = g->arith;
     int64_t unit = unit_bytes / TYPES[type].bytes;
     if (expr_bounds(a, columns).high <= unit) return split_evenly(a, columns, unit, 1);
     const Expr *threads = thread_count(g),
                *rounds = expr_ceil_div(a, columns, expr_scale(a, threads, WIDEST_STRIP));
-    Split strips = split_into(a, columns, expr_mul(a, rounds, threads), WIDEST_STRIP, unit);
-    strips.count = expr_ceil_div(a, columns, expr_max(a, strips.size, expr_int(a, 1)));
-    return strips;
+    return split_into_about(a, columns, expr_mul(a, rounds, threads), WIDEST_STRIP, unit);
 }
 
 Range let_part(Kernel *k, const char *name, const Split *split, const Expr *part) {
@@ -72,6 +85,11 @@ void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *
         suits_lanes(k->g, stored->values.items[0], variable, expr_sub(k->g->arith, to, from)))
         k->open->kind = STATEMENT_VECTOR_LOOP;
     end(k);
+}
+
+void fetch(Kernel *k, const Scalar *first, const Expr *count) {
+    call(k, NULL, "fetch_run", (Argument){first, true},
+         number_argument(k, expr_scale(k->g->arith, count, TYPES[first->type].bytes)));
 }
 
 static Axes some_axes(Graph *g, const Axes *axes, int from, int to) {

@@ -2,12 +2,22 @@
 // and then runs the epilogue on those sums while they are in the cache.
 //
 // The left side is read where it lies, as runs of contiguous elements at one offset per row plus one per run.
-// That covers a convolution's windows and rows that are gathered. The right side is packed into panels.
+// That covers a convolution's windows and rows that are gathered. The right side is packed into panels: when
+// compiling if it is constant, and otherwise by each task for itself, so that no panel moves between cores.
+#include "ir/flow.h"
 #include "ir/transform.h"
 #include "kernels/kernels.h"
-#include "target/cpu/panels.h"
+#include "loops/strides.h"
+#include "target/cpu/crossing.h"
 
-enum { BLOCK_ROWS = 16 * TILE_ROWS };
+enum {
+    BLOCK_ROWS = 16 * TILE_ROWS,
+    // A task that copies its panel repays that with more rows, as long as each thread has a few tasks.
+    FEWEST_ROWS_FOR_COPY = 8 * TILE_ROWS,
+    MOST_ROWS_FOR_COPY = 64 * TILE_ROWS,
+    TASKS_PER_THREAD = 4,
+    ROWS_FETCHED_AHEAD = 24,
+};
 
 // Fills the tables of offsets through which the micro-kernel reads the left side, and returns its buffer.
 static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Range rows, Buffer *row_offsets,
@@ -31,10 +41,115 @@ static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Ra
     return kernel_parameter(k, matmul->left->source);
 }
 
+// The step in memory from one column of the right side to the next, or one place of its depth; or NULL.
+static const Expr *right_stride(Kernel *k, const Matmul *matmul, const Axes *along) {
+    Graph *g = k->g;
+    Axes axes = axes_join(g, axes_join(g, matmul->batch, &matmul->columns), &matmul->depth);
+    const Expr *place = kernel_variable(k, "place");
+    axes_append(g, &axes, place, shape_count(g, &along->extents));
+    FactScope scope = enter_ranges(g, axes.variables.at, &axes.extents);
+    const Scalar *flat =
+        kernel_flatten(kernel_new(g, NULL), scalar_at_offset(g, matmul->right, along, place));
+    facts_leave(g->arith, scope);
+    return flat->kind == SCALAR_LOAD ? scalar_stride(g, flat->args[0], place) : NULL;
+}
+
+static bool in_loop(const Region *region) {
+    return region && (region->opener->op == OP_LOOP || in_loop(region->outer));
+}
+
+// In a loop, a right side that does not change is better packed once.
+static bool tasks_copy_panels(Kernel *k, const Matmul *matmul) {
+    const Expr *one = expr_int(k->g->arith, 1);
+    if (is_narrow(matmul) || reads_only_constants(k->g, matmul->right) || in_loop(k->g->region)) return false;
+    const Expr *stride = right_stride(k, matmul, &matmul->columns);
+    return stride == one ||
+           (stride && matmul->right->type == TYPE_F32 && right_stride(k, matmul, &matmul->depth) == one);
+}
+
+static void copy_rows(Kernel *k, const Matmul *matmul, const Panels *panels, const PanelTask *task,
+                      Buffer *copy, const Expr *width) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *first = task->columns.first;
+    const Expr *place =
+        begin_loop(k, kernel_variable(k, "place"), expr_int(a, 0), shape_count(g, &matmul->depth.extents));
+    const Scalar *start = scalar_at_offset(g, matmul->right, &matmul->columns, first);
+    fetch(k, scalar_at_offset(g, start, &matmul->depth, expr_offset(a, place, ROWS_FETCHED_AHEAD)),
+          panels->width);
+    store_along(k, task->column, first, expr_add(a, first, width),
+                element(k, copy, grid_offset(a, place, panels->width, task->lane)),
+                scalar_at_offset(g, padded_right(g, matmul, panels, task->column), &matmul->depth, place));
+    end(k);
+}
+
+// Returns where the next panel's columns start.
+static const Scalar *copy_columns(Kernel *k, const Matmul *matmul, const Panels *panels,
+                                  const PanelTask *task, Buffer *copy, const Expr *width,
+                                  const Expr *stride) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *zero = expr_int(a, 0), *depth = shape_count(g, &matmul->depth.extents);
+    const Expr *first = task->columns.first, *end_of_lanes = expr_add(a, first, width);
+    begin_if(k, scalar_condition(g, expr_lt(a, task->columns.end, end_of_lanes)));
+    const Expr *place = begin_loop(k, kernel_variable(k, "place"), zero, depth);
+    store_along(k, task->column, task->columns.end, end_of_lanes,
+                element(k, copy, grid_offset(a, place, panels->width, task->lane)),
+                scalar_of(g, TYPE_F32, 0));
+    end(k);
+    end(k);
+    const Scalar *top = scalar_at_offset(g, matmul->right, &matmul->depth, zero);
+    call(k, NULL, "transpose_block", (Argument){scalar_at_offset(g, top, &matmul->columns, first), true},
+         number_argument(k, stride), number_argument(k, expr_sub(a, task->columns.end, first)),
+         number_argument(k, depth), address_argument(k, copy, zero), number_argument(k, panels->width));
+    return scalar_at_offset(g, top, &matmul->columns, expr_mod(a, task->columns.end, panels->columns));
+}
+
+static Split split_rows(Kernel *k, const Matmul *matmul, const Panels *panels) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *rows = shape_count(g, &matmul->rows.extents);
+    if (panels->packed || expr_bounds(a, rows).high <= FEWEST_ROWS_FOR_COPY)
+        return split_evenly(a, rows, BLOCK_ROWS, TILE_ROWS);
+    const Expr *others = expr_mul(a, shape_count(g, &matmul->batch.extents), panels->count);
+    const Expr *wanted = expr_ceil_div(a, expr_scale(a, thread_count(g), TASKS_PER_THREAD),
+                                       expr_max(a, others, expr_int(a, 1)));
+    const Expr *parts =
+        expr_max(a, expr_min(a, wanted, expr_ceil_div(a, rows, expr_int(a, FEWEST_ROWS_FOR_COPY))),
+                 expr_ceil_div(a, rows, expr_int(a, MOST_ROWS_FOR_COPY)));
+    return split_into_about(a, rows, name_count(k, "parts", parts, 1), MOST_ROWS_FOR_COPY, TILE_ROWS);
+}
+
 static Panels pack(Kernel *k, const Matmul *matmul, Runs *runs) {
     Panels panels;
+    if (tasks_copy_panels(k, matmul)) return plan_panels(k->g, matmul);
     if (is_narrow(matmul)) return pack_words(k, *matmul, runs);
     return pack_codes(k, matmul, runs, &panels) ? panels : pack_right(k, matmul);
+}
+
+// Sets the product's panel, and the one to fetch meanwhile. `stride` is from column to column, for a copy.
+static void locate_panel(Kernel *k, const Matmul *matmul, const Panels *panels, const PanelTask *task,
+                         const Expr *stride, PanelProduct *product) {
+    Arith *a = k->g->arith;
+    const Expr *columns = expr_sub(a, task->columns.end, task->columns.first);
+    product->width = expr_scale(a, expr_ceil_div(a, columns, expr_int(a, WIDEST_LANES)), WIDEST_LANES);
+    if (panels->packed) {
+        product->panel = element(k, kernel_parameter(k, panels->packed), task->offset);
+        product->upcoming = element(k, kernel_parameter(k, panels->packed), task->next_offset);
+        return;
+    }
+    Buffer *copy = kernel_scratch(k, "copy", matmul->right->type, panels->size);
+    product->panel = element(k, copy, expr_int(a, 0));
+    if (expr_is(stride, 1))
+        copy_rows(k, matmul, panels, task, copy, product->width);
+    else
+        product->upcoming = copy_columns(k, matmul, panels, task, copy, product->width, stride);
+}
+
+static void multiply_if(Kernel *k, const Expr *condition, const PanelProduct *product) {
+    if (!expr_is(condition, 1)) begin_if(k, scalar_condition(k->g, condition));
+    multiply_panel_call(k, product);
+    if (!expr_is(condition, 1)) end(k);
 }
 
 void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
@@ -42,25 +157,41 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Arith *a = g->arith;
     Runs runs = arrange_left(g, value, &matmul);
     Panels right = pack(k, &matmul, &runs);
-    Split blocks = split_evenly(a, shape_count(g, &matmul.rows.extents), BLOCK_ROWS, TILE_ROWS);
+    const Expr *stride = right.packed ? NULL : right_stride(k, &matmul, &matmul.columns);
+    Tiling tiling = {matmul.batch, split_rows(k, &matmul, &right), right, expr_int(a, 1), right.count};
+    Crossing crossing = plan_crossing(g, &matmul, &runs, &right);
+    if (crossing.table) cut_for_crossing(k, &crossing, &tiling);
 
     const Scalar *result = kernel_result(k, value);
     const Expr *zero = expr_int(a, 0), *run_count = shape_count(g, &runs.between.extents);
-    Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, BLOCK_ROWS));
+    Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, tiling.blocks.most));
     Buffer *run_offsets =
         expr_is(run_count, 1) ? NULL : kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
-    Buffer *sums = kernel_scratch(k, "sums", matmul.sum->type, expr_scale(a, right.width, BLOCK_ROWS));
+    Buffer *sums =
+        kernel_scratch(k, "sums", matmul.sum->type, expr_scale(a, right.width, tiling.blocks.most));
 
-    PanelTask task = begin_panel_tasks(k, &matmul.batch, &blocks, &right);
-    Buffer *left = locate_left(k, &matmul, &runs, task.rows, row_offsets, run_offsets);
-    Buffer *panels = kernel_parameter(k, right.packed);
-    const Expr *vectors =
-        expr_ceil_div(a, expr_sub(a, task.columns.end, task.columns.first), expr_int(a, WIDEST_LANES));
-    multiply_panel_call(
-        k, &(PanelProduct){element(k, left, zero), row_offsets, task.rows, run_offsets, run_count,
-                           shape_count(g, &runs.within.extents), element(k, panels, task.offset),
-                           element(k, panels, task.next_offset), expr_scale(a, vectors, WIDEST_LANES),
-                           element(k, sums, zero), right.width, right.width, right.codes});
+    Range rows = begin_panel_tasks(k, &tiling);
+    Buffer *left = locate_left(k, &matmul, &runs, rows, row_offsets, run_offsets);
+    PanelProduct product = {element(k, left, zero),
+                            row_offsets,
+                            rows,
+                            run_offsets,
+                            run_count,
+                            shape_count(g, &runs.within.extents),
+                            .sums = element(k, sums, zero),
+                            right.width,
+                            right.width,
+                            right.codes};
+    const Scalar *prepared = crossing.table ? prepare_crossing(k, &crossing, &product) : NULL;
+
+    PanelTask task = begin_panels(k, &tiling, rows);
+    locate_panel(k, &matmul, &right, &task, stride, &product);
+    multiply_if(k, expr_not(a, crossing.taken), &product);
+    if (prepared) {
+        product.prepared = prepared;
+        product.column_products = element(k, kernel_parameter(k, crossing.table), task.columns.first);
+        multiply_if(k, crossing.taken, &product);
+    }
 
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), task.rows.first, task.rows.end);
     const Scalar *sum =

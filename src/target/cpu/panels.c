@@ -52,26 +52,35 @@ static int64_t shared_out_width(Graph *g, const Matmul *matmul, const Expr *colu
     return one_tile && evens_out ? narrower : width;
 }
 
-Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members) {
-    Graph *g = k->g;
+Panels plan_panels(Graph *g, const Matmul *matmul) {
     Arith *a = g->arith;
     Panels panels = {.columns = shape_count(g, &matmul->columns.extents)};
     panels.width = expr_int(a, shared_out_width(g, matmul, panels.columns));
     panels.count = expr_ceil_div(a, panels.columns, panels.width);
-    panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents),
-                           expr_mul(a, panels.width, shape_count(g, &members->extents)));
+    panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents), panels.width);
+    return panels;
+}
+
+const Scalar *padded_right(Graph *g, const Matmul *matmul, const Panels *panels, const Expr *column) {
+    return scalar_select(g, scalar_condition(g, expr_lt(g->arith, column, panels->columns)),
+                         scalar_at_offset(g, matmul->right, &matmul->columns, column),
+                         scalar_of(g, matmul->right->type, 0));
+}
+
+Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    Panels panels = plan_panels(g, matmul);
+    panels.size = expr_mul(a, panels.size, shape_count(g, &members->extents));
 
     const Expr *panel = kernel_variable(k, "panel"), *lane = kernel_variable(k, "lane");
-    const Expr *column = grid_offset(a, panel, panels.width, lane);
     Axes axes = matmul->batch;
     axes_append(g, &axes, panel, panels.count);
     axes = axes_join(g, axes, &matmul->depth);
     axes_append(g, &axes, lane, panels.width);
     axes = axes_join(g, axes, members);
-    const Scalar *padded = scalar_select(g, scalar_condition(g, expr_lt(a, column, panels.columns)),
-                                         scalar_at_offset(g, matmul->right, &matmul->columns, column),
-                                         scalar_of(g, matmul->right->type, 0));
-    panels.packed = stored_along(g, padded, &axes);
+    panels.packed =
+        stored_along(g, padded_right(g, matmul, &panels, grid_offset(a, panel, panels.width, lane)), &axes);
     return panels;
 }
 
@@ -95,44 +104,56 @@ Panels pack_words(Kernel *k, Matmul matmul, const Runs *runs) {
     return pack_with_members(k, &matmul, &(Axes){{1, {member}}, {1, {group}}});
 }
 
-// The panel that a task's thread is likely to want next, as an offset into the packed ones. At the end of its
-// share of the tasks, that is the start of its share of the next layer's weights, which follow these.
-static const Expr *upcoming_offset(Kernel *k, const Panels *panels, const Expr *in_turn) {
-    Arith *a = k->g->arith;
-    if (panels->packed->op != OP_CONSTANT) return in_turn;
-    const Expr *threads = thread_count(k->g), *dealt = expr_mul(a, expr_offset(a, k->task, 1), threads);
-    const Expr *thread = expr_div(a, expr_offset(a, dealt, -1), k->tasks);
-    const Expr *goes_on =
-        expr_le(a, expr_add(a, dealt, threads), expr_mul(a, expr_offset(a, thread, 1), k->tasks));
-    const Expr *share =
-        expr_div(a, following_bytes(k->g), expr_scale(a, threads, TYPES[panels->packed->type].bytes));
-    return expr_select(a, goes_on, in_turn,
-                       grid_offset(a, thread, share, shape_count(k->g, &panels->packed->shape)));
+// The offset of the panel to fetch meanwhile, given that of the next in turn, and how many the task has left.
+static const Expr *upcoming_offset(Kernel *k, const Tiling *tiling, const Expr *in_turn, const Expr *left) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Value *packed = tiling->panels.packed;
+    if (!packed || packed->op != OP_CONSTANT) return in_turn;
+    const Scalar *offset = element(k, kernel_scratch(k, "offset", TYPE_I64, expr_int(a, 1)), expr_int(a, 0));
+    call(k, offset, "upcoming_panel", number_argument(k, in_turn), number_argument(k, left),
+         number_argument(k, k->task), number_argument(k, k->tasks), number_argument(k, tiling->blocks.count),
+         number_argument(k, thread_count(g)), number_argument(k, shape_count(g, &packed->shape)),
+         number_argument(k, expr_div(a, following_bytes(g), expr_int(a, TYPES[packed->type].bytes))));
+    return let_loaded(k, "upcoming", offset, expr_int(a, MAX_SIZE));
 }
 
 // Panels vary fastest, so a thread's rows stay in its cache, and few rows are shared out by their columns.
-PanelTask begin_panel_tasks(Kernel *k, const Axes *batch, const Split *blocks, const Panels *panels) {
+Range begin_panel_tasks(Kernel *k, const Tiling *tiling) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *block = kernel_variable(k, "block"), *panel = kernel_variable(k, "panel");
-    Axes tasks = *batch;
-    axes_append(g, &tasks, block, blocks->count);
-    axes_append(g, &tasks, panel, panels->count);
-    let_axes(k, &tasks,
-             begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, panels->size, blocks->size)));
+    const Expr *block = kernel_variable(k, "block");
+    const Expr *work = expr_mul(a, expr_mul(a, tiling->panels.size, tiling->span), tiling->blocks.size);
+    Axes tasks = tiling->batch;
+    axes_append(g, &tasks, block, tiling->blocks.count);
+    axes_append(g, &tasks, kernel_variable(k, expr_is(tiling->span, 1) ? "panel" : "span"),
+                tiling->span_count);
+    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), work));
+    return let_part(k, "row", &tiling->blocks, block);
+}
 
-    PanelTask task = {let_part(k, "row", blocks, block),
-                      {expr_mul(a, panel, panels->width)},
-                      .column = kernel_variable(k, "column")};
+PanelTask begin_panels(Kernel *k, const Tiling *tiling, Range rows) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Panels *panels = &tiling->panels;
+    const Expr *panel = kernel_variable(k, "panel"), *next = expr_offset(a, panel, 1), *end = next;
+    if (!expr_is(tiling->span, 1)) {
+        Split spans = {panels->count, tiling->span_count, tiling->span, panels->count->constant};
+        Range own = let_part(k, "panel", &spans, kernel_variable(k, "span"));
+        begin_loop(k, panel, own.first, end = own.end);
+    }
+    PanelTask task = {rows, {expr_mul(a, panel, panels->width)}, .column = kernel_variable(k, "column")};
     task.columns.end = expr_min(a, expr_add(a, task.columns.first, panels->width), panels->columns);
     task.lane = expr_sub(a, task.column, task.columns.first);
-    const Expr *member = flatten(g, &batch->variables, &batch->extents), *next = expr_offset(a, panel, 1);
+    const Expr *member = flatten(g, &tiling->batch.variables, &tiling->batch.extents);
     const Expr *starts_over =
-        expr_and(a, expr_eq(a, next, panels->count), expr_lt(a, expr_offset(a, block, 1), blocks->count));
-    next = expr_select(a, starts_over, expr_int(a, 0), next);
+        expr_and(a, expr_eq(a, next, panels->count),
+                 expr_lt(a, expr_offset(a, kernel_variable(k, "block"), 1), tiling->blocks.count));
     task.offset = expr_mul(a, grid_offset(a, member, panels->count, panel), panels->size);
-    task.next_offset =
-        upcoming_offset(k, panels, expr_mul(a, grid_offset(a, member, panels->count, next), panels->size));
+    const Expr *in_turn =
+        expr_mul(a, grid_offset(a, member, panels->count, expr_select(a, starts_over, expr_int(a, 0), next)),
+                 panels->size);
+    task.next_offset = upcoming_offset(k, tiling, in_turn, expr_sub(a, end, next));
     return task;
 }
 
@@ -144,6 +165,7 @@ void store_columns(Kernel *k, const Matmul *matmul, const PanelTask *task, const
 }
 
 static const char *panel_kernel(const PanelProduct *product) {
+    if (product->prepared) return "multiply_crossed";
     if (product->codes.bits) return "multiply_codes";
     if (product->left->type == TYPE_BF16) return "multiply_pairs";
     return product->left->type == TYPE_U8 ? "multiply_quads" : PANEL_KERNELS[product->panel->type];
@@ -166,7 +188,10 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
         (Argument){product->upcoming, true},
         (Argument){product->sums, true},
         number_argument(k, product->sums_stride),
-        number_argument(k, expr_int(a, product->codes.bits)),
-        number_argument(k, expr_int(a, product->codes.has_zeros))};
-    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - (product->codes.bits ? 0 : 2), arguments);
+        product->prepared ? (Argument){product->prepared, true}
+                          : number_argument(k, expr_int(a, product->codes.bits)),
+        product->prepared ? (Argument){product->column_products, true}
+                          : number_argument(k, expr_int(a, product->codes.has_zeros))};
+    bool has_extras = product->prepared || product->codes.bits;
+    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - (has_extras ? 0 : 2), arguments);
 }

@@ -20,6 +20,9 @@ typedef struct {
     CodeFormat codes; // if they hold codes
 } Panels;
 
+// Their sizes, with nothing packed.
+Panels plan_panels(Graph *g, const Matmul *matmul);
+const Scalar *padded_right(Graph *g, const Matmul *matmul, const Panels *panels, const Expr *column);
 // With `members`, which are more axes of the depth, after the lane.
 Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members);
 Panels pack_right(Kernel *k, const Matmul *matmul);
@@ -28,14 +31,24 @@ Panels pack_words(Kernel *k, Matmul matmul, const Runs *runs);
 // Returns false unless the right side is quantised weights. Otherwise makes each of their blocks a run.
 bool pack_codes(Kernel *k, const Matmul *matmul, Runs *runs, Panels *panels);
 
+// A task multiplies one block of rows by `span` panels, or by those that are left.
+typedef struct {
+    Axes batch;
+    Split blocks;
+    Panels panels;
+    const Expr *span, *span_count;
+} Tiling;
+
 typedef struct {
     Range rows, columns;
-    const Expr *offset, *next_offset; // of this task's panel, and of the one that its thread takes next
+    const Expr *offset, *next_offset; // of the panel, and of the one that the thread takes next
     const Expr *column, *lane;        // the variable of store_columns, and its place in the panel
 } PanelTask;
 
-// Opens a kernel whose tasks each multiply one block of rows by one panel.
-PanelTask begin_panel_tasks(Kernel *k, const Axes *batch, const Split *blocks, const Panels *panels);
+// Opens the kernel's tasks, and returns one's rows.
+Range begin_panel_tasks(Kernel *k, const Tiling *tiling);
+// Goes on to each of that task's panels.
+PanelTask begin_panels(Kernel *k, const Tiling *tiling, Range rows);
 // Stores a value that is written in the matmul's column axes, for the task's columns.
 void store_columns(Kernel *k, const Matmul *matmul, const PanelTask *task, const Scalar *place,
                    const Scalar *value);
@@ -53,6 +66,7 @@ typedef struct {
     const Expr *sums_stride;
     const Expr *panel_stride; // if it is not the width
     CodeFormat codes;
+    const Scalar *prepared, *column_products; // for multiply_crossed
 } PanelProduct;
 
 void multiply_panel_call(Kernel *k, const PanelProduct *product);

@@ -270,7 +270,8 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
     Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, block_tiles));
     Buffer *products = kernel_scratch(k, "products", TYPE_F32, expr_scale(a, tile_stride, block_tiles));
 
-    PanelTask task = begin_panel_tasks(k, &matmul->batch, &blocks, &right);
+    Tiling tiling = {matmul->batch, blocks, right, expr_int(a, 1), right.count};
+    PanelTask task = begin_panels(k, &tiling, begin_panel_tasks(k, &tiling));
     const Expr *tile = begin_loop(k, kernel_variable(k, "tile"), task.rows.first, task.rows.end);
     const Expr *row = expr_sub(a, tile, task.rows.first);
     store(k, element(k, row_offsets, row),
