@@ -30,7 +30,7 @@ test-build:
 
 lint: test-build
 	$(call clang_tool,clang-format) --dry-run --Werror $(C_FILES)
-	find src python examples -name '*.c' -not -path 'src/kernels/*' \
+	find src python examples -name '*.c' -not -path 'src/kernels/*' -not -path 'src/plugins/*' \
 	    | xargs -n 8 -P $(JOBS) $(call clang_tool,clang-tidy) --quiet -p $(BUILD)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

@@ -81,3 +81,11 @@ def command():
         return process
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ranks(tmp_path_factory):
+    from ranks_testing import started_ranks
+
+    with started_ranks(tmp_path_factory.mktemp("ranks")) as started:
+        yield started

@@ -8,6 +8,7 @@ group=$2
 packages="gcc libc6-dev cmake ninja-build libxxhash-dev nanopb libnanopb-dev protobuf-compiler python3-dev python3-venv"
 packages="$packages libjansson-dev libminizip-dev zlib1g-dev"
 [ "$group" = demo ] || packages="$packages g++ clang libclang-rt-dev libcmocka-dev pkg-config"
+[ "$group" = demo ] || packages="$packages libopenmpi-dev openmpi-bin iproute2"
 [ "$group" = demo ] || packages="$packages lld qemu-user"
 [ "$group" = demo ] || [ "$(uname -m)" = aarch64 ] || packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
 

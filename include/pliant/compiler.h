@@ -25,11 +25,19 @@ typedef struct {
     // Called on the compiler's own thread as each stage begins, with a few words that are valid for ever.
     void (*on_stage)(void *argument, const char *stage);
     void *on_stage_argument;
-    const char *name; // of a model that is emitted as C, whose function is NAME_load; "model" by default
+    const char *name;   // of a model that is emitted as C, whose function is NAME_load; "model" by default
+    int ranks;          // the processes that run the model together; 1 by default
+    int ranks_per_host; // for the two-level lowering
+    const char *ragged; // how a ragged all-to-all is lowered: "direct", the default, "dense" or "two-level"
+    const char *const *groups; // the ranks of PyTorch's process groups, by name: "1=0,2/1,3"
+    const char *const *shards; // "auto", or the axes that are split among the ranks: "fc1.weight=0"
 } pliant_compile_options;
 
 #define PLIANT_COMPILE_OPTIONS_INIT                                                                          \
-    { sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
+    {                                                                                                        \
+        sizeof(pliant_compile_options), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, \
+            0, NULL, NULL, NULL                                                                              \
+    }
 
 // Bytes, or an error. The caller frees it. A null result means that memory ran out, and every function
 // below takes it as that error.

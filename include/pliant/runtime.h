@@ -33,7 +33,7 @@ typedef enum {
     PLIANT_CHECK_FAILED = 6,  // the model refused its inputs, as for an index out of range
     PLIANT_OUT_OF_MEMORY = 7, // the system's memory, or the context's limit
     PLIANT_CANCELLED = 8,
-    PLIANT_DEVICE_FAILED = 9, // a call to CUDA failed
+    PLIANT_DEVICE_FAILED = 9, // a call to CUDA or to MPI failed
 } pliant_status;
 
 // It has room for its message, so that reporting a failure cannot itself fail.
@@ -52,6 +52,12 @@ pliant_model *pliant_model_load(const char *path, pliant_error *error);
 // The same for bytes, which are borrowed: they must outlive the model and stay as they are. Unless they are
 // aligned to 4096 bytes, the model works from a copy.
 pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_error *error);
+// The ranks of a model that has several load it together, and all are refused if one is. The two functions
+// above use MPI_COMM_WORLD, and start MPI if need be. These take the address of an MPI_Comm, and duplicate
+// it. The ranks then make the same runs in the same order, one at a time.
+pliant_model *pliant_model_load_on(const char *path, const void *communicator, pliant_error *error);
+pliant_model *pliant_model_load_memory_on(const void *data, size_t size, const void *communicator,
+                                          pliant_error *error);
 // Verifies a file for any machine, and loads none of its code. The model describes itself, but cannot run.
 pliant_model *pliant_model_inspect(const char *path, pliant_error *error);
 // The same for borrowed bytes if `entry` is null. A model that was emitted as C calls this with its own entry
@@ -100,6 +106,7 @@ typedef struct {
     const void *file;        // the bytes of the .pliant file
     size_t file_size;
     DLDeviceType device_type; // where it runs: kDLCPU or kDLCUDA
+    int32_t rank, rank_count; // this process among those that run it
 } pliant_model_info;
 
 // The result, and all that it points to, belongs to the model.

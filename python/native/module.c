@@ -41,13 +41,19 @@ static PyObject *result_data(PyObject *self, PyObject *Py_UNUSED(none)) {
     return PyBytes_FromStringAndSize(pliant_result_data(result), (Py_ssize_t)pliant_result_size(result));
 }
 
+static PyObject *result_ranks(PyObject *self, PyObject *Py_UNUSED(none)) {
+    return PyLong_FromLong(((ResultObject *)self)->ranks);
+}
+
 static void result_dealloc(PyObject *self) {
     pliant_result_free(((ResultObject *)self)->result);
     free_instance(self);
 }
 
-static PyMethodDef RESULT_METHODS[] = {
-    {"text", result_text, METH_NOARGS}, {"data", result_data, METH_NOARGS}, {0}};
+static PyMethodDef RESULT_METHODS[] = {{"text", result_text, METH_NOARGS},
+                                       {"data", result_data, METH_NOARGS},
+                                       {"ranks", result_ranks, METH_NOARGS},
+                                       {0}};
 static PyType_Slot RESULT_SLOTS[] = {{Py_tp_dealloc, result_dealloc}, {Py_tp_methods, RESULT_METHODS}, {0}};
 static PyType_Spec RESULT_SPEC = {"pliant._native.Result", sizeof(ResultObject), 0,
                                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, RESULT_SLOTS};
@@ -57,7 +63,7 @@ static PyObject *wrap_result(PyObject *module, pliant_result *result) {
     const ModuleState *state = PyModule_GetState(module);
     ResultObject *wrapped = PyObject_New(ResultObject, (PyTypeObject *)state->result_type);
     if (wrapped)
-        wrapped->result = result;
+        wrapped->result = result, wrapped->ranks = 0;
     else
         pliant_result_free(result);
     return (PyObject *)wrapped;
@@ -82,18 +88,23 @@ static int to_words(PyObject *tuple, void *address) {
 }
 
 static PyObject *compile(PyObject *module, PyObject *arguments) {
-    const char *source, **cpus = NULL, **dims = NULL, **outputs = NULL, **states = NULL;
+    const char *source, **cpus = NULL, **dims = NULL, **outputs = NULL, **states = NULL, **groups = NULL,
+                        **shards = NULL;
     Py_ssize_t size;
     int is_path;
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zzO&zz:compile", &source, &size, &is_path, &options.target,
-                          to_words, &cpus, to_words, &dims, to_words, &outputs, &options.precision,
-                          &options.emit, to_words, &states, &options.padding, &options.name))
+    if (!PyArg_ParseTuple(arguments, "y#pzO&O&O&zzO&zziizO&O&:compile", &source, &size, &is_path,
+                          &options.target, to_words, &cpus, to_words, &dims, to_words, &outputs,
+                          &options.precision, &options.emit, to_words, &states, &options.padding,
+                          &options.name, &options.ranks, &options.ranks_per_host, &options.ragged, to_words,
+                          &groups, to_words, &shards))
         return NULL;
     options.cpus = cpus;
     options.dims = dims;
     options.outputs = outputs;
     options.states = states;
+    options.groups = groups;
+    options.shards = shards;
     PyThreadState *thread = PyEval_SaveThread();
     pliant_result *result = is_path ? pliant_compile_file(source, &options)
                                     : pliant_compile_memory(source, (size_t)size, &options);
@@ -102,7 +113,11 @@ static PyObject *compile(PyObject *module, PyObject *arguments) {
     PyMem_Free(dims);
     PyMem_Free(outputs);
     PyMem_Free(states);
-    return wrap_result(module, result);
+    PyMem_Free(groups);
+    PyMem_Free(shards);
+    PyObject *wrapped = wrap_result(module, result);
+    if (wrapped) ((ResultObject *)wrapped)->ranks = options.ranks;
+    return wrapped;
 }
 
 static PyObject *supports_torch_op(PyObject *module, PyObject *arguments) {

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     PyObject ob_base;
     pliant_result *result;
+    int ranks; // that it was compiled for
 } ResultObject;
 
 extern PyType_Spec RUNNER_SPEC;

@@ -168,6 +168,11 @@ static PyObject *runner_signature(PyObject *self, PyObject *Py_UNUSED(none)) {
                          dimension_list(info->dimensions, info->dimension_count));
 }
 
+static PyObject *runner_ranks(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const pliant_model_info *info = ((Runner *)self)->info;
+    return Py_BuildValue("ii", info->rank, info->rank_count);
+}
+
 static PyObject *runner_describe(PyObject *self, PyObject *Py_UNUSED(none)) {
     return decode_text(((Runner *)self)->info->description);
 }
@@ -208,7 +213,8 @@ static void runner_dealloc(PyObject *self) {
 }
 
 // `file` is a path as bytes, or the compiler's result.
-static bool load_model(Runner *runner, PyObject *file, const ModuleState *state) {
+static bool load_model(Runner *runner, PyObject *file, const void *communicator, bool only_inspects,
+                       const ModuleState *state) {
     const pliant_result *result =
         Py_IS_TYPE(file, (PyTypeObject *)state->result_type) ? ((ResultObject *)file)->result : NULL;
     const char *path = result ? NULL : PyBytes_AsString(file);
@@ -216,9 +222,11 @@ static bool load_model(Runner *runner, PyObject *file, const ModuleState *state)
     runner->file = Py_NewRef(file);
     pliant_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    runner->model =
-        result ? pliant_model_load_memory(pliant_result_data(result), pliant_result_size(result), &error)
-               : pliant_model_load(path, &error);
+    const void *data = pliant_result_data(result);
+    size_t size = pliant_result_size(result);
+    runner->model = !result         ? pliant_model_load_on(path, communicator, &error)
+                    : only_inspects ? pliant_model_link(data, size, NULL, &error)
+                                    : pliant_model_load_memory_on(data, size, communicator, &error);
     PyEval_RestoreThread(thread);
     if (runner->model)
         runner->info = pliant_model_get_info(runner->model);
@@ -231,8 +239,12 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *P
     Runner *runner = (Runner *)PyType_GenericAlloc(type, 0);
     if (!runner) return NULL;
     PyObject *file;
-    if (!PyArg_ParseTuple(arguments, "OiKn", &file, &runner->threads, &runner->seed, &runner->memory_limit) ||
-        !load_model(runner, file, PyType_GetModuleState(type)))
+    unsigned long long communicator;
+    int only_inspects;
+    if (!PyArg_ParseTuple(arguments, "OiKnKp", &file, &runner->threads, &runner->seed, &runner->memory_limit,
+                          &communicator, &only_inspects) ||
+        !load_model(runner, file, (const void *)(uintptr_t)communicator, only_inspects,
+                    PyType_GetModuleState(type)))
         Py_CLEAR(runner);
     return (PyObject *)runner;
 }
@@ -240,6 +252,7 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *P
 static PyMethodDef RUNNER_METHODS[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
     {"signature", runner_signature, METH_NOARGS},
+    {"ranks", runner_ranks, METH_NOARGS},
     {"describe", runner_describe, METH_NOARGS},
     {"explain", runner_explain, METH_NOARGS},
     {"save", runner_save, METH_O},

@@ -7,7 +7,7 @@ from typing import Literal, Protocol, TypeAlias, Unpack, overload
 
 from pliant import _native
 from pliant.errors import UsageError
-from pliant.model import FilePath, Model, RunOptions, check_keywords, encode_path
+from pliant.model import FilePath, Model, RunOptions, check_keywords, encode_path, unsigned
 
 
 class Message(Protocol):
@@ -37,6 +37,11 @@ class CompileOptions(RunOptions, total=False):
     state: Mapping[str, str] | Names | None
     padding: str | None
     name: str | None
+    ranks: int | None
+    shard: Mapping[str, int] | Names | None
+    ragged: str | None
+    ranks_per_host: int | None
+    group: Mapping[str, Iterable[Iterable[int]]] | Names | None
 
 
 @overload
@@ -57,6 +62,11 @@ def compile(
     state: Mapping[str, str] | Names | None = None,
     padding: str | None = None,
     name: str | None = None,
+    ranks: int | None = None,
+    shard: Mapping[str, int] | Names | None = None,
+    ragged: str | None = None,
+    ranks_per_host: int | None = None,
+    group: Mapping[str, Iterable[Iterable[int]]] | Names | None = None,
     **options: Unpack[RunOptions],
 ) -> Model | str | bytes:
     """Compiles a model: a path, an onnx.ModelProto, an ExportedProgram, or the bytes of a model file.
@@ -70,6 +80,10 @@ def compile(
         dim = [f"{name}={range_text(sizes)}" for name, sizes in dim.items()]
     if isinstance(state, Mapping):
         state = [f"{output}={extended}" for output, extended in state.items()]
+    if isinstance(shard, Mapping):
+        shard = [f"{name}={axis}" for name, axis in shard.items()]
+    if isinstance(group, Mapping):
+        group = [f"{name}={groups_text(groups)}" for name, groups in group.items()]
     is_path = isinstance(source, str | os.PathLike)
     result = _native.compile(
         source_bytes(source),
@@ -83,6 +97,11 @@ def compile(
         words(state),
         padding,
         name,
+        unsigned("ranks", ranks, 31),
+        unsigned("ranks_per_host", ranks_per_host, 31),
+        ragged,
+        words(group),
+        words(shard),
     )
     if emit is not None:
         return result.data() if emit == "file" else result.text()
@@ -129,6 +148,10 @@ def range_text(sizes: Range) -> str:
     if isinstance(sizes, tuple | list):
         return "..".join("" if end is None else str(end) for end in sizes)
     return str(sizes)
+
+
+def groups_text(groups: Iterable[Iterable[int]]) -> str:
+    return "/".join(",".join(map(str, ranks)) for ranks in groups)
 
 
 def words(names: Names | None) -> tuple[bytes, ...]:

@@ -1,8 +1,10 @@
 """Compiled models."""
 
 import difflib
+import functools
 import operator
 import os
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
 
@@ -17,6 +19,7 @@ class RunOptions(TypedDict, total=False):
     seed: int
     memory_limit: int | None
     device: int
+    communicator: Any
 
 
 class Port(NamedTuple):
@@ -34,6 +37,8 @@ class Model:
     outputs: list[Port]
     dimensions: dict[str, tuple[int, int]]
     """The inclusive range of each free dimension."""
+    ranks: int
+    """How many processes run it together."""
 
     def __init__(
         self,
@@ -43,19 +48,33 @@ class Model:
         seed: int = 0,
         memory_limit: int | None = None,
         device: int = 0,
+        communicator: Any = None,
     ) -> None:
         self._device = unsigned("device", device, 31)
-        self._runner = _native.Runner(
+        self._communicator = communicator
+        self._new_runner = functools.partial(
+            _native.Runner,
             file,
             unsigned("threads", threads, 31),
             unsigned("seed", seed, 64),
             unsigned("memory_limit", memory_limit, 63),
+            address_of(communicator),
         )
+        # What was just compiled may be meant for another job, so it joins its ranks only when it has to.
+        self._must_join = isinstance(file, _native.Result) and file.ranks() > 1
+        self._runner = self._new_runner(self._must_join)
+        self.ranks = self._runner.ranks()[1]
         inputs, outputs, dimensions = self._runner.signature()
         self.dimensions = dict(dimensions)
         self.inputs = [Port(*port) for port in inputs]
         self.outputs = [Port(*port) for port in outputs]
         self._positions = {port.name: position for position, port in enumerate(self.inputs)}
+
+    @property
+    def rank(self) -> int:
+        """This process's place among them."""
+        self._join()
+        return self._runner.ranks()[0]
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Runs on inputs given by name, and returns the outputs in the model's order."""
@@ -86,7 +105,13 @@ class Model:
         inputs, outputs = (", ".join(port.name for port in ports) for ports in (self.inputs, self.outputs))
         return f"<pliant.Model ({inputs}) -> ({outputs})>"
 
+    def _join(self) -> None:
+        if self._must_join:
+            self._runner, self._must_join = self._new_runner(False), False
+
     def _run(self, values: tuple[Any, ...]) -> list[Any]:
+        if self._must_join:
+            self._join()
         outputs = self._runner.run(values, False, self._device, 0)
         if outputs is not None:
             return outputs
@@ -118,10 +143,20 @@ def load(path: FilePath, **options: Unpack[RunOptions]) -> Model:
 
     `threads` is the most that a run uses, by default one for each available CPU. Random ops follow `seed`.
     `memory_limit` caps the bytes that one run may use. A model for CUDA runs on the GPU that its inputs are
-    on, or else on the one that `device` numbers.
+    on, or else on the one that `device` numbers. All the ranks of a model load it together: those of
+    `communicator`, which is one of mpi4py's, or else all that mpirun started.
     """
     check_keywords(options, RunOptions.__annotations__)
     return Model(encode_path(path), **options)
+
+
+def address_of(communicator: Any) -> int:
+    if communicator is None:
+        return 0
+    mpi = sys.modules.get("mpi4py.MPI")
+    if not mpi or not isinstance(communicator, mpi.Intracomm):
+        raise UsageError(f"communicator must be an mpi4py.MPI.Intracomm, but is {communicator!r:.80}")
+    return int(mpi._addressof(communicator))
 
 
 def hint(mistyped: object, choices: Collection[str], kind: str) -> str:

@@ -225,6 +225,9 @@ void command_bench(const Invocation *call) {
     Words asked = take_sizes(&rest);
     const pliant_model *model = open_subject(&rest);
     Bench bench = {.info = pliant_model_get_info(model), .context = new_context(call, model)};
+    if (bench.info->rank_count > 1)
+        quit(EXIT_REFUSED,
+             "bench runs for a time, so ranks would fall out of step; time a fixed number of runs instead");
     bench.inputs = read_inputs(call, bench.info);
     const int64_t *sizes = choose_sizes(&bench, asked);
     for (int i = 0; i < bench.info->input_count; i++)

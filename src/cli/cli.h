@@ -21,6 +21,11 @@ typedef enum {
     OPTION_PRECISION,
     OPTION_STATE,
     OPTION_PADDING,
+    OPTION_RANKS,
+    OPTION_SHARD,
+    OPTION_RAGGED,
+    OPTION_RANKS_PER_HOST,
+    OPTION_GROUP,
     OPTION_EMIT,
     OPTION_NAME,
     OPTION_THREADS,
@@ -94,6 +99,8 @@ const pliant_model *open_subject(const Invocation *call);
 // The same, but only for what it tells of itself. It may be for any machine.
 const pliant_model_info *inspect_subject(const Invocation *call);
 pliant_context *new_context(const Invocation *call, const pliant_model *model);
+// The path with the rank in place of each {rank}; the same pointer if it has none.
+const char *path_for_rank(const char *path, const pliant_model_info *info);
 // A tensor for each input of the model, null where no file was given.
 const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info);
 void npy_write(const char *path, const DLTensor *tensor);

@@ -17,7 +17,8 @@ static void command_simplify(const Invocation *call) {
 
 enum {
     COMPILING = 1 << OPTION_TARGET | 1 << OPTION_CPU | 1 << OPTION_DIM | 1 << OPTION_OUTPUT |
-                1 << OPTION_PRECISION | 1 << OPTION_STATE | 1 << OPTION_PADDING,
+                1 << OPTION_PRECISION | 1 << OPTION_STATE | 1 << OPTION_PADDING | 1 << OPTION_RANKS |
+                1 << OPTION_SHARD | 1 << OPTION_RAGGED | 1 << OPTION_RANKS_PER_HOST | 1 << OPTION_GROUP,
     RUNNING = COMPILING | 1 << OPTION_THREADS | 1 << OPTION_SEED,
 };
 
@@ -39,9 +40,11 @@ static const Command COMMANDS[] = {
      .usage = "MODEL [NAME=FILE.npy ...] [-o DIR] [OPTION ...]",
      .summary = "run a model on .npy files",
      .details =
-         "Runs MODEL, and writes one .npy file for each output into DIR, by default the current folder.",
+         "Runs MODEL, and writes one .npy file for each output into DIR, by default the current folder.\n"
+         "Under mpirun, {rank} in a path stands for the rank. Without it in DIR, only rank 0 writes.",
      .examples = "  pliant run model.pliant input_ids=ids.npy attention_mask=mask.npy -o results\n"
-                 "  pliant run model.onnx x=image.npy --output features\n",
+                 "  pliant run model.onnx x=image.npy --output features\n"
+                 "  mpirun -n 4 pliant run model.pliant x=x{rank}.npy -o results/{rank}\n",
      .subject = "model",
      .options = RUNNING | 1 << OPTION_OUT,
      .takes_inputs = true,

@@ -26,6 +26,13 @@ static const Option OPTIONS[OPTION_COUNT] = {
                       true},
     [OPTION_PADDING] = {"--padding", "MODE",
                         "keep padded rows of outputs (default), zero them, or run dense"},
+    [OPTION_RANKS] = {"--ranks", "N", "compile for N processes, which mpirun starts"},
+    [OPTION_SHARD] = {"--shard", "NAME=AXIS", "split a tensor among the ranks, or with 'auto' the weights",
+                      true},
+    [OPTION_RAGGED] = {"--ragged", "MODE",
+                       "how ragged all-to-alls run: direct (default), dense or two-level"},
+    [OPTION_RANKS_PER_HOST] = {"--ranks-per-host", "N", "for --ragged two-level"},
+    [OPTION_GROUP] = {"--group", "NAME=RANKS", "the ranks of a PyTorch process group: 1=0,2/1,3", true},
     [OPTION_EMIT] = {"--emit", "STAGE", "print the graph, loops or source; or c, to link statically"},
     [OPTION_NAME] = {"--name", "NAME",
                      "with --emit c, the function is NAME_load; by default, as -o is named"},
@@ -44,7 +51,7 @@ void print_help(const Command *command) {
     for (int id = 0; id < OPTION_COUNT; id++) {
         const Option *option = &OPTIONS[id];
         if (takes(command, id))
-            printf("  %-18s%s%s\n", new_text("%s %s", option->name, option->value ? option->value : ""),
+            printf("  %-20s%s%s\n", new_text("%s %s", option->name, option->value ? option->value : ""),
                    option->help, option->repeats ? " (may repeat)" : "");
     }
     printf("\nexamples:\n%s", command->examples);

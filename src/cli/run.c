@@ -51,13 +51,15 @@ static void make_folders(const char *path) {
 }
 
 void command_run(const Invocation *call) {
-    const char *folder = option_value(call, OPTION_OUT) ? option_value(call, OPTION_OUT) : ".";
-    if (!*folder) quit(EXIT_MISUSE, "-o needs a folder, but is empty");
+    const char *out = option_value(call, OPTION_OUT) ? option_value(call, OPTION_OUT) : ".";
+    if (!*out) quit(EXIT_MISUSE, "-o needs a folder, but is empty");
     const pliant_model *model = open_subject(call);
     const pliant_model_info *info = pliant_model_get_info(model);
     pliant_context *context = new_context(call, model);
     run_or_quit(context, info, read_inputs(call, info));
 
+    const char *folder = path_for_rank(out, info);
+    if (info->rank && folder == out) return;
     make_folders(folder);
     const char **stems = file_stems(info->outputs, info->output_count);
     for (int i = 0; i < info->output_count; i++) {

@@ -19,6 +19,13 @@ static const char *const *list_or_default(const Invocation *call, OptionId id) {
     return call->options[id].count ? call->options[id].items : NULL;
 }
 
+static int count_or_default(const Invocation *call, OptionId id, const char *name) {
+    if (!option_value(call, id)) return 0;
+    int count = (int)parse_number(option_value(call, id), INT_MAX, name);
+    if (!count) quit(EXIT_MISUSE, "%s must be at least 1", name);
+    return count;
+}
+
 pliant_compile_options compile_options(const Invocation *call) {
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
     options.target = option_value(call, OPTION_TARGET);
@@ -28,6 +35,11 @@ pliant_compile_options compile_options(const Invocation *call) {
     options.precision = option_value(call, OPTION_PRECISION);
     options.states = list_or_default(call, OPTION_STATE);
     options.padding = option_value(call, OPTION_PADDING);
+    options.ranks = count_or_default(call, OPTION_RANKS, "--ranks");
+    options.shards = list_or_default(call, OPTION_SHARD);
+    options.ragged = option_value(call, OPTION_RAGGED);
+    options.ranks_per_host = count_or_default(call, OPTION_RANKS_PER_HOST, "--ranks-per-host");
+    options.groups = list_or_default(call, OPTION_GROUP);
     options.emit = option_value(call, OPTION_EMIT);
     options.name = option_value(call, OPTION_NAME);
     return options;
@@ -44,7 +56,8 @@ static const pliant_model *load_subject(const Invocation *call, bool with_code) 
         until_exit(model, free_model);
         pliant_compile_options options = compile_options(call);
         if (options.target || options.cpus || options.dims || options.outputs || options.precision ||
-            options.states || options.padding)
+            options.states || options.padding || options.ranks || options.shards || options.ragged ||
+            options.ranks_per_host || options.groups)
             quit(EXIT_MISUSE,
                  "%s is already compiled, so the options of `compile` cannot apply; give them with the "
                  "source model",
@@ -95,6 +108,13 @@ static int find_input(const pliant_model_info *info, const char *operand) {
          *hint ? hint : "; `pliant show` lists its inputs");
 }
 
+const char *path_for_rank(const char *path, const pliant_model_info *info) {
+    const char *mark = strstr(path, "{rank}");
+    if (!mark) return path;
+    return new_text("%.*s%d%s", (int)(mark - path), path, info->rank,
+                    path_for_rank(mark + strlen("{rank}"), info));
+}
+
 const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info) {
     const DLTensor **inputs = new_items((size_t)info->input_count, sizeof(const DLTensor *));
     for (int i = 0; i < call->inputs.count; i++) {
@@ -102,7 +122,7 @@ const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *in
         int input = find_input(info, operand);
         const char *name = info->inputs[input].name;
         if (inputs[input]) quit(EXIT_MISUSE, "input '%s' is given twice", name);
-        inputs[input] = npy_read(operand + strlen(name) + 1, info->inputs[input].dtype);
+        inputs[input] = npy_read(path_for_rank(operand + strlen(name) + 1, info), info->inputs[input].dtype);
     }
     return inputs;
 }

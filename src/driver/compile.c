@@ -11,6 +11,7 @@
 #include "ir/text_form.h"
 #include "loops/state.h"
 #include "passes/passes.h"
+#include "target/toolchain.h"
 
 typedef struct {
     const char *path; // NULL for a model in memory
@@ -90,6 +91,7 @@ static void compile(Job *job, const void *argument, pliant_result *result) {
         return result_set_text(job, result, standalone_source(&host, source, &package, options.given.name));
     begin_stage(&options, "building native code");
     options.target->build(&host, &options.given, &package);
+    if (g->ranks.count > 1) package.mpi_plugin = build_mpi_plugin(job);
     begin_stage(&options, "packing the file");
     package.page = page_pack(&host);
     result->file = package_write(&package);

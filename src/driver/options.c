@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/exchange.h"
 #include "target/toolchain.h"
 
 static const Target *const TARGETS[] = {&CPU_TARGET, &CUDA_TARGET};
@@ -60,6 +61,43 @@ static void check_standalone_options(Graph *g, Options *options) {
     require(g, options->target == &CPU_TARGET, "only a model for the CPU can be emitted as C");
     require(g, !given->cpus || !*given->cpus,
             "C source serves every CPU; choose one with -march when you build it");
+    require(g, given->ranks <= 1, "only a model for one rank can be emitted as C");
+}
+
+// NAME=0,2/1,3
+static void read_groups(Graph *g, const char *text) {
+    const char *equals = strrchr(text, '='), *cursor = equals;
+    Vec(int64_t) ranks = {0};
+    int size = 0;
+    bool is_valid = equals;
+    while (is_valid && *cursor) {
+        cursor++;
+        push(g, &ranks, read_bound(&cursor, -1));
+        if (!size && *cursor != ',') size = ranks.count;
+        is_valid =
+            ranks.items[ranks.count - 1] >= 0 && strchr(size && ranks.count % size == 0 ? "/" : ",", *cursor);
+    }
+    require(g, is_valid, "expected equal groups of ranks such as tp=0,2/1,3, but got '%s'", text);
+    map_put_named(g->job, &g->ranks.groups, formatted(g, "%.*s", (int)(equals - text), text),
+                  keep(g, RankGroups, groups_listed(g, ranks.items, ranks.count, size)));
+}
+
+static void read_ranks(Graph *g, const Options *options) {
+    const pliant_compile_options *given = &options->given;
+    require(g, 0 <= given->ranks && given->ranks <= MAX_RANKS, "there can be from 1 to %d ranks, not %d",
+            MAX_RANKS, given->ranks);
+    g->ranks.count = given->ranks ? given->ranks : 1;
+    require(g, options->target == &CPU_TARGET || g->ranks.count == 1,
+            "several ranks run only on CPUs; compile for one rank, or with --target cpu");
+    g->ranks.ragged = (RaggedLowering)choose(g, "ragged lowering", given->ragged, 3,
+                                             (const char *[]){"direct", "dense", "two-level"});
+    require(g, !given->shards, "sharding is not supported");
+    g->ranks.per_host = given->ranks_per_host;
+    if (g->ranks.ragged == RAGGED_TWO_LEVEL)
+        require(g, g->ranks.per_host > 0, "the two-level lowering needs the number of ranks per host");
+    else
+        require(g, !g->ranks.per_host, "the number of ranks per host is only for the two-level lowering");
+    for (const char *const *groups = given->groups; groups && *groups; groups++) read_groups(g, *groups);
 }
 
 Options read_options(Graph *g, const pliant_compile_options *given) {
@@ -82,6 +120,7 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));
     require(g, options.target == &CPU_TARGET || !given->states || !*given->states,
             "states grow in place only on the CPU");
+    read_ranks(g, &options);
     if (given->outputs && !*given->outputs) options.given.outputs = NULL;
     return options;
 }

@@ -11,7 +11,7 @@ typedef struct {
     Emit emit;
 } Options;
 
-// Also gives the graph its ranges and its padding. `given` may be null, or from an older header.
+// Also gives the graph its ranges, its padding and its ranks. `given` may be null, or from an older header.
 Options read_options(Graph *g, const pliant_compile_options *given);
 // Fails if a range names a dimension that the imported model lacks.
 void check_ranges_are_used(Graph *g);

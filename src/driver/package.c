@@ -8,7 +8,8 @@
 
 typedef struct {
     FileSection entry;
-    const void *contents; // null for the weights, which are gathered in place
+    const void *contents;
+    const Package *weights_of; // in place of contents, since weights are gathered where they go
 } Section;
 typedef Vec(Section) Sections;
 
@@ -135,27 +136,41 @@ static Section section_of(SectionTag tag, const void *contents, size_t size) {
 
 static Section text_section(SectionTag tag, Text text) { return section_of(tag, text.bytes, text.length); }
 
-static Sections list_sections(const Package *package) {
+static Section variant_section(SectionTag tag, int variant, Bytes contents) {
+    Section section = section_of(tag, contents.data, contents.size);
+    section.entry.variant = (uint16_t)variant;
+    return section;
+}
+
+static Sections add_sections(Sections sections, const Package *package) {
     Graph *g = package->graph;
-    Sections sections = {0};
     push(g, &sections, text_section(SECTION_SIGNATURE, signature_table(g)));
     push(g, &sections, text_section(SECTION_CHECKS, notes_table(g->job, &package->checks)));
     push(g, &sections, text_section(SECTION_STEPS, notes_table(g->job, &package->steps)));
     push(g, &sections, text_section(SECTION_DESCRIPTION, description(package)));
     if (package->page.size)
         push(g, &sections, (Section){{SECTION_PAGE, .size = package->page.size}, package->page.data});
-    each (variant, package->code) {
-        Section code = section_of(SECTION_CODE, variant->library.data, variant->library.size);
-        code.entry.variant = (uint16_t)variant->isa;
-        push(g, &sections, code);
+    each (variant, package->code)
+        push(g, &sections, variant_section(SECTION_CODE, variant->isa, variant->library));
+    each (form, package->device_code)
+        push(g, &sections,
+             variant_section(form->is_ptx ? SECTION_PTX : SECTION_CUBIN, form->architecture, form->code));
+    Section weights = section_of(SECTION_WEIGHTS, NULL, (size_t)package->weight_bytes);
+    weights.weights_of = package;
+    push(g, &sections, weights);
+    return sections;
+}
+
+static Sections list_sections(const Package *first) {
+    Graph *g = first->graph;
+    Sections sections = {0};
+    if (first->mpi_plugin.size)
+        push(g, &sections, variant_section(SECTION_MPI, g->ranks.count, first->mpi_plugin));
+    int rank = 0;
+    for (const Package *package = first; package; package = package->next) {
+        if (first->next) push(g, &sections, variant_section(SECTION_RANK, rank++, (Bytes){0}));
+        sections = add_sections(sections, package);
     }
-    each (form, package->device_code) {
-        Section code =
-            section_of(form->is_ptx ? SECTION_PTX : SECTION_CUBIN, form->code.data, form->code.size);
-        code.entry.variant = (uint16_t)form->architecture;
-        push(g, &sections, code);
-    }
-    push(g, &sections, section_of(SECTION_WEIGHTS, NULL, (size_t)package->weight_bytes));
     return sections;
 }
 
@@ -190,10 +205,8 @@ Bytes package_write(const Package *package) {
     FileSection *entry = (FileSection *)(header + 1);
     each (section, sections) {
         char *contents = file + section->entry.offset;
-        if (section->contents)
-            memcpy(contents, section->contents, section->entry.size);
-        else
-            gather_weights(package, contents);
+        if (section->contents) memcpy(contents, section->contents, section->entry.size);
+        if (section->weights_of) gather_weights(section->weights_of, contents);
         section->entry.checksum = checksum_bytes(contents, section->entry.size);
         *entry++ = section->entry;
     }

@@ -29,15 +29,17 @@ typedef struct {
 } Note;
 typedef Vec(Note) Notes;
 
-typedef struct {
+typedef struct Package {
     Graph *graph; // for the signature: its dimensions, inputs and outputs
     Vec(CodeVariant) code;
     Vec(DeviceCode) device_code; // if there is any, the model runs on CUDA and `code` only launches it
     Vec(Weight) weights;
     int64_t weight_bytes;
     Notes checks, steps;
-    const char *report; // what `pliant show` prints below the signature
-    Bytes page;         // see page.h; it may be empty
+    const char *report;         // what `pliant show` prints below the signature
+    Bytes page;                 // see page.h; it may be empty
+    Bytes mpi_plugin;           // if there are several ranks
+    const struct Package *next; // if each rank has a package of its own: that of the next
 } Package;
 
 // A type and a shape, with dimensions as the model names them: "f32[batch, 384]".

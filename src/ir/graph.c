@@ -8,7 +8,7 @@
 enum { MAX_VARIABLE_NAME = 32 };
 
 Graph *graph_new(Job *job) {
-    Graph *g = keep(job, Graph, {.job = job, .arith = arith_new(job)});
+    Graph *g = keep(job, Graph, {.job = job, .arith = arith_new(job), .ranks = {1}});
     for (int axis = 0; axis < MAX_RANK; axis++) {
         g->axes[axis] = graph_variable(g, formatted(g, "i%d", axis));
         g->reduction_axes[axis] = graph_variable(g, formatted(g, "r%d", axis));
@@ -57,6 +57,19 @@ const Expr *graph_seed(Graph *g) {
     return g->seed;
 }
 
+static void assume_rank(Graph *g) {
+    if (g->ranks.rank)
+        assume(g->arith, expr_in_range(g->arith, g->ranks.rank, expr_int(g->arith, g->ranks.count)));
+}
+
+// The range is assumed each time, since it may have been left with a region.
+const Expr *graph_rank(Graph *g) {
+    if (g->ranks.count == 1) return expr_int(g->arith, 0);
+    if (!g->ranks.rank) g->ranks.rank = graph_variable(g, "rank");
+    assume_rank(g);
+    return g->ranks.rank;
+}
+
 static void assume_range(Graph *g, const Dimension *dimension) {
     Arith *a = g->arith;
     assume(a, expr_le(a, expr_int(a, dimension->low), dimension->variable));
@@ -67,6 +80,7 @@ void graph_forget_effects(Graph *g) {
     facts_leave(g->arith, g->facts);
     g->facts = facts_enter(g->arith);
     each (dimension, g->dimensions) assume_range(g, dimension);
+    assume_rank(g);
     each (tie, g->ties)
         if (tie->room) assume(g->arith, expr_le(g->arith, tie->length, tie->room->shape.at[tie->axis]));
     g->effects = (Values){0};

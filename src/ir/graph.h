@@ -21,6 +21,7 @@ typedef struct {
 
 typedef struct Value Value;
 typedef struct Scalar Scalar;
+typedef struct Exchange Exchange;
 typedef struct Flow Flow;
 typedef struct Region Region;
 typedef Vec(Value *) Values;
@@ -64,10 +65,12 @@ typedef enum {
     OP_SORT,     // the first positions of body(i) along the last axis, in stable order; NaN is greatest
     OP_SCATTER,  // `base`; then for each i in order, if extra[0](i): y[extra[1...](i)] combine= body(i)
     OP_CELL,     // what the bounds of an `if` or a loop last passed to it: see flow.h
+    OP_RECEIVED, // the result of an exchange
     // The rest are effects. They have no elements.
-    OP_SIZE,  // binds the variable `size` to the i64 body
-    OP_CHECK, // the run fails with `message` unless body(i) holds for each i
-    OP_IF,    // these four bound regions: see flow.h
+    OP_SIZE,     // binds the variable `size` to the i64 body
+    OP_CHECK,    // the run fails with `message` unless body(i) holds for each i
+    OP_EXCHANGE, // of tensors between ranks: see exchange.h
+    OP_IF,       // these four bound regions: see flow.h
     OP_ELSE,
     OP_LOOP,
     OP_END,
@@ -99,9 +102,10 @@ struct Value {
     const Origin *origin;
     Region *region;    // the innermost one around it, if any. It may rely on the facts there
     Flow *flow;        // bound
-    Values passed;     // bound: for the flow's cells
+    Values passed;     // bound: for the flow's cells. Exchange: its operands
     unsigned own_axes; // cell: bit k says that its size k is a variable, which each passing sets
     bool grows;        // cell
+    const Exchange *exchange;
 };
 
 static inline bool is_effect(const Value *x) { return x->op >= OP_SIZE; }
@@ -130,6 +134,15 @@ typedef struct {
 // What becomes of an output's rows that a mask hides. With the last, no row is skipped anywhere.
 typedef enum { PADDING_KEEP, PADDING_ZERO, PADDING_DENSE } Padding;
 
+// How the model is spread over processes.
+typedef enum { RAGGED_DIRECT, RAGGED_DENSE, RAGGED_TWO_LEVEL } RaggedLowering;
+typedef struct {
+    int count, per_host;
+    RaggedLowering ragged;
+    Map groups;       // the RankGroups that the user has named
+    const Expr *rank; // see graph_rank; NULL until it is asked for
+} RankLayout;
+
 typedef struct Graph {
     Job *job;
     Arith *arith;
@@ -137,6 +150,7 @@ typedef struct Graph {
     Vec(Dimension) ranges; // what the user said of dimensions, by name, before they were declared
     const Expr *seed;      // see graph_seed; NULL until it is asked for
     int draws;             // of random tensors, so far
+    RankLayout ranks;
     Ports inputs, outputs;
     Vec(StateTie) ties;
     bool rounds_products; // the user allows matmuls to round their operands to bf16
@@ -174,6 +188,8 @@ const Dimension *dimension_of(const Graph *g, const Expr *size);
 const Expr *graph_variable(Graph *g, const char *hint);
 // The variable that holds the run's seed, which may be any 64 bits.
 const Expr *graph_seed(Graph *g);
+// This process's rank, as a size.
+const Expr *graph_rank(Graph *g);
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
 void graph_output(Graph *g, const char *name, Value *value);
 

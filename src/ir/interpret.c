@@ -311,6 +311,7 @@ static void bind_input(Machine *m, const Port *port, const Array *input) {
 }
 
 void interpret_graph(Graph *g, const Array *inputs, Array *outputs) {
+    require(g, g->ranks.count == 1, "the interpreter runs one rank only");
     Map arrays = {0};
     Machine *m = machine_new(g, &arrays);
     if (g->seed) machine_bind(m, g->seed, keep(m, int64_t, 0));
@@ -334,7 +335,7 @@ static bool mentions_only_axes(const Graph *g, const Scalar *x) {
 
 // Whether a value is constant if its operands are.
 static bool is_closed(const Graph *g, const Value *x) {
-    if (x->op == OP_INPUT || x->op == OP_CELL || is_effect(x)) return false;
+    if (x->op == OP_INPUT || x->op == OP_CELL || x->op == OP_RECEIVED || is_effect(x)) return false;
     if (shape_static_count(&x->shape) < 0 || shape_static_count(&x->domain) < 0) return false;
     each (scalar, x->extra)
         if (!mentions_only_axes(g, *scalar)) return false;

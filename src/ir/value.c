@@ -104,7 +104,8 @@ Value *graph_build(Graph *g, Value x) {
     if (copied) return copied;
     uint64_t hash = hash_value(&x);
     x.region = x.body ? g->region : NULL;
-    Value *value = is_bound(&x) ? NULL : map_find(&g->values, hash, &x, same_visible_value);
+    bool is_unique = is_bound(&x) || x.exchange;
+    Value *value = is_unique ? NULL : map_find(&g->values, hash, &x, same_visible_value);
     if (value) return value;
 
     if (!x.origin) x.origin = g->origin;
@@ -116,7 +117,7 @@ Value *graph_build(Graph *g, Value x) {
     // Regions that work out the same constant, as in packing a weight, share its elements.
     const Value *twin = map_find(&g->values, hash, &x, same_value);
     if (twin) map_put(g->job, &g->folded, value, map_get(&g->folded, twin));
-    if (!is_bound(value)) map_add(g->job, &g->values, hash, value);
+    if (!is_unique) map_add(g->job, &g->values, hash, value);
     if (is_effect(value)) record_effect(g, value);
     return value;
 }

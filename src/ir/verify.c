@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/transform.h"
 
@@ -200,6 +201,7 @@ static bool is_well_formed(Graph *g, const Value *x) {
                extras_are_i64(x, 1, x->shape.rank) && x->extra.items[0]->type == TYPE_BOOL &&
                (!x->combine || combines(x->combine, x->type));
     case OP_SIZE: return x->type == TYPE_I64 && !x->domain.rank && x->size && x->known;
+    case OP_EXCHANGE: return x->exchange && x->passed.count == exchange_operand_count(x->exchange->kind);
     case OP_CHECK: return x->type == TYPE_BOOL && x->message && extras_are_i64(x, 0, count_holes(x->message));
     default: return shape_same(&x->shape, &x->domain);
     }
@@ -257,6 +259,10 @@ static void walk_past(Verifier *v, const Value *effect) {
         v->outer_variables[region_depth(g->region)] = v->variables.count;
     assume_effect(g, effect);
     if (effect->op == OP_LOOP || effect->op == OP_END) declare_cells(v, effect);
+    if (!effect->exchange) return;
+    verify_shape(v, &effect->exchange->agreed);
+    verify_shape(v, &effect->exchange->result->shape);
+    note_place(v, effect->exchange->result);
 }
 
 void graph_verify(Graph *g) {
@@ -264,12 +270,13 @@ void graph_verify(Graph *g) {
     Verifier *v = &(Verifier){g->job, g};
     each (dimension, g->dimensions) push(v, &v->variables, dimension->variable);
     if (g->seed) push(v, &v->variables, g->seed);
+    if (g->ranks.rank) push(v, &v->variables, g->ranks.rank);
     Values order = graph_order(g);
     Graph before = *g;
     g->values = g->sizes_read = (Map){0};
     graph_forget_effects(g);
     each (value, order) {
-        if ((*value)->op == OP_CELL) continue;
+        if ((*value)->op == OP_CELL || (*value)->op == OP_RECEIVED) continue;
         verify_value(v, *value);
         verify_operands(v, *value);
         if (!is_effect(*value)) {

@@ -50,9 +50,11 @@ file(GENERATE OUTPUT embedded_files.inc CONTENT "${listing}")
 add_custom_target(pliant_kernels DEPENDS ${objects})
 add_dependencies(pliant_compiler pliant_kernels)
 set(style_sheet ${PROJECT_SOURCE_DIR}/src/driver/page/style.css)
+set(plugin ${PROJECT_SOURCE_DIR}/src/plugins/mpi.c ${PROJECT_SOURCE_DIR}/src/runtime/ranks/communicator.h)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/embedded.c TARGET_DIRECTORY pliant_compiler
-  PROPERTIES OBJECT_DEPENDS "${objects};${texts};${style_sheet}" INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
-  COMPILE_DEFINITIONS STYLE_SHEET="${style_sheet}")
+  PROPERTIES OBJECT_DEPENDS "${objects};${texts};${style_sheet};${plugin}"
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
+  COMPILE_DEFINITIONS SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}/src")
 list(JOIN flags " " flag_text)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/target/toolchain.c TARGET_DIRECTORY pliant_compiler
   PROPERTIES COMPILE_DEFINITIONS MICRO_KERNEL_FLAGS="${flag_text}")

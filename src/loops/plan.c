@@ -1,5 +1,6 @@
 #include "loops/plan.h"
 
+#include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/transform.h"
 #include "loops/nests.h"
@@ -74,6 +75,13 @@ static void add_effect(Plan *plan, const Group *group) {
     assume_step(g, step);
 }
 
+static void add_exchange(Plan *plan, Value *exchange) {
+    each (operand, exchange->passed) storage_to_read(plan, *operand);
+    each (operand, exchange->passed) storage_to_read(plan, *operand)->last_step = plan->steps.count;
+    add_storage(plan, exchange->exchange->result, IN_SLOT, 0);
+    push(plan, &plan->steps, (Step){.effect = exchange, .passed = exchange->passed});
+}
+
 // The tensor whose elements are the value's, in the same order; NULL if there is none.
 static Value *reshaped_source(Graph *g, const Value *value) {
     if (value->op != OP_COMPUTE || value->body->kind != SCALAR_LOAD) return NULL;
@@ -92,6 +100,8 @@ static void add_group(Plan *plan, const Group *group) {
     if (value->op == OP_COMPUTE && map_get(&plan->storage, value)) return;
     if (is_bound(value)) {
         plan_bound(plan, value);
+    } else if (value->exchange) {
+        add_exchange(plan, value);
     } else if (is_effect(value)) {
         add_effect(plan, group);
     } else if (!shape_static_count(&value->shape)) {
@@ -148,8 +158,8 @@ Plan *plan_graph(Graph *g, Schedule *schedule) {
         if (group->is_sibling && previous < first && plan->steps.count == first + 1)
             plan->steps.items[first].joins = true;
         previous = first;
-        if (plan->steps.count && plan->steps.items[plan->steps.count - 1].effect)
-            plan->steps_to_effect = plan->steps.count;
+        const Value *effect = plan->steps.count ? plan->steps.items[plan->steps.count - 1].effect : NULL;
+        if (effect && !effect->exchange) plan->steps_to_effect = plan->steps.count;
     }
     graph_set_origin(g, NULL);
     for (int index = 0; index < g->outputs.count; index++) add_output(plan, index);

@@ -11,7 +11,7 @@ enum { REPORT_RECORDS = 128 };
 typedef struct {
     Kernel *kernel;
     Value *effect, *report;
-    Values passed;    // by a bound: tensors that are the cells' to keep
+    Values passed;    // by a bound: tensors that are the cells' to keep. Or an exchange's operands
     const Expr *once; // the counter of a loop in whose first iteration alone the kernel runs
     bool joins;       // its kernel may run at the same time as the previous step's
 } Step;
@@ -43,7 +43,7 @@ struct Plan {
     Map derived; // what schedules have worked out from a tensor, and can use again
     Vec(Storage *) weights, temporaries;
     Vec(int) open_regions; // the step at which each began
-    int steps_to_effect;   // up to and with the latest one that takes an effect
+    int steps_to_effect;   // up to and with the latest effect that may say something of sizes
     int64_t weight_bytes;
     Exprs slot_bytes; // the most that each slot of the workspace holds
 };

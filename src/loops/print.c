@@ -1,4 +1,5 @@
 // Plans and kernels as text, for people to read.
+#include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/text_form.h"
 #include "loops/plan.h"
@@ -108,6 +109,10 @@ void plan_print(Plan *plan, Text *out) {
         if (step->kernel) print_kernel(plan, step->kernel, out);
         if (step->effect && is_bound(step->effect)) {
             print_bound(plan, step, out);
+        } else if (step->effect && step->effect->exchange) {
+            const Exchange *exchange = step->effect->exchange;
+            text_printf(out, "%s into %s\n", EXCHANGE_NAMES[exchange->kind],
+                        shape_string(g, &exchange->result->shape));
         } else if (step->effect) {
             const char *source = step->report ? "the kernel's report" : scalar_string(g, step->effect->body);
             if (step->effect->size)

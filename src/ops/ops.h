@@ -346,6 +346,8 @@ typedef struct {
 // From a state of [batch, heads, key size, value size]: the last state, the results, and perhaps every state.
 Values op_linear_attention(Graph *g, LinearAttention all, Value *state);
 
+// Collectives are in ops/collectives.h.
+
 // Random tensors (random.c). Each call is a draw of its own, which follows the run's seed. Floats are
 // widened.
 

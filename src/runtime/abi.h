@@ -9,6 +9,32 @@ typedef struct pliant_context pliant_context;
 typedef void pliant_kernel(void *const *buffers, const pliant_i64 *sizes, pliant_i64 begin, pliant_i64 end,
                            void *scratch);
 
+// All along the first axis, as docs/ranks.md defines them.
+typedef enum {
+    PLIANT_ALL_GATHER,
+    PLIANT_ALL_TO_ALL,
+    PLIANT_BROADCAST_FROM_ROOT,
+    PLIANT_SCATTER_FROM_ROOT,
+    PLIANT_GATHER_TO_ROOT,
+    PLIANT_RAGGED_ALL_TO_ALL,
+} pliant_exchange_kind;
+
+typedef struct {
+    pliant_exchange_kind kind;
+    int number;  // among the model's exchanges: the same on all ranks
+    int step;    // for timings and messages
+    int is_last; // no exchange and no check comes after it
+    int group_size;
+    const int *groups; // all the ranks, one group after another
+    int size_count;
+    const pliant_i64 *sizes; // which a group must agree on. Those of a ragged one start with its slots
+    // One tensor, or the six of a ragged one, whose four vectors are i64 in host memory.
+    void *const *operands;
+    void *result;
+    pliant_i64 bytes; // of the tensor, or of one row of a ragged one
+    pliant_i64 input_rows, output_rows;
+} pliant_exchange;
+
 // A service that fails records why in the context, and the code then returns at once.
 typedef struct {
     pliant_i64 size; // of this table, in bytes
@@ -48,6 +74,9 @@ typedef struct {
 
     // While steps are timed: adds to a step's totals of floating-point operations and of bytes.
     void (*tally)(pliant_context *context, int step, pliant_i64 operations, pliant_i64 bytes);
+
+    // For a model with several ranks. Returns nonzero if any of them has failed.
+    int (*exchange)(pliant_context *context, const pliant_exchange *exchange);
 } pliant_services;
 
 typedef struct pliant_call {
@@ -59,6 +88,7 @@ typedef struct pliant_call {
     __UINT64_TYPE__ seed;
     pliant_i64 threads; // the most that share a launch
     pliant_i64 timed;
+    pliant_i64 rank;
 } pliant_call;
 
 // Device code also has a kernel for the runtime, which copies `count` units of 1, 2, 4, 8 or 16 bytes to

@@ -30,6 +30,8 @@ typedef enum {
     SECTION_CUBIN = SECTION_TAG('C', 'U', 'B', 'N'),
     SECTION_PTX = SECTION_TAG('C', 'P', 'T', 'X'),
     SECTION_WEIGHTS = SECTION_TAG('W', 'G', 'H', 'T'),
+    SECTION_MPI = SECTION_TAG('M', 'P', 'I', 'P'),  // the plug-in; its variant is the number of ranks
+    SECTION_RANK = SECTION_TAG('R', 'A', 'N', 'K'), // empty: what follows is for the rank that is its variant
 } SectionTag;
 
 enum {

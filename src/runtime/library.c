@@ -33,25 +33,25 @@ static bool unique_path(int file, char path[PATH_MAX]) {
     return true;
 }
 
-static bool link_code(pliant_model *model, const char *path, pliant_error *error) {
+static bool link_code(Library *library, const char *path, pliant_error *error) {
     errno = 0;
     // The code names no library, so that it is tied to no version of one. It finds sinf and the like in the
     // global scope, where libm is not if the runtime itself was loaded by dlopen.
-    if (dlopen(LIBM_SO, RTLD_NOW | RTLD_GLOBAL)) model->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (model->library) model->entry = (pliant_entry_function *)dlsym(model->library, PLIANT_ENTRY_NAME);
-    if (model->entry) return true;
+    if (dlopen(LIBM_SO, RTLD_NOW | RTLD_GLOBAL)) library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (library->handle) library->entry = dlsym(library->handle, library->entry_name);
+    if (library->entry) return true;
     if (errno == ENOMEM) return error_out_of_memory(error);
     const char *reason = dlerror();
     if (reason && strncmp(reason, path, strlen(path)) == 0) reason += strlen(path) + strlen(": ");
-    return error_set(error, PLIANT_UNSUPPORTED, "cannot load the model's code: %s",
+    return error_set(error, PLIANT_UNSUPPORTED, "cannot load %s: %s", library->what,
                      reason ? reason : "no entry");
 }
 
-bool library_open(pliant_model *model, const char *bytes, size_t size, pliant_error *error) {
+bool library_open(Library *library, const char *bytes, size_t size, pliant_error *error) {
     char path[PATH_MAX];
     int file = memfd_create("pliant-model", MFD_CLOEXEC);
     bool opened = file >= 0 && write_all(file, bytes, size) && unique_path(file, path)
-                      ? link_code(model, path, error)
+                      ? link_code(library, path, error)
                       : error_set(error, PLIANT_UNREADABLE,
                                   "cannot load the model's code, which needs memfd_create and /proc: %s",
                                   strerror(errno));

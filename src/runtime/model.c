@@ -11,6 +11,7 @@
 
 #include "runtime/context.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/ranks/ranks.h"
 
 const char *pliant_version(void) { return PLIANT_VERSION; }
 
@@ -49,10 +50,15 @@ static bool borrow_file(pliant_model *model, const void *data, size_t size, plia
     return true;
 }
 
-static bool open_model(pliant_model *model, pliant_error *error) {
+static int refuse_to_run(const pliant_call *call) {
+    return !error_set(&call->context->error, PLIANT_UNSUPPORTED,
+                      "the model was only inspected; load it to run it");
+}
+
+static bool open_sections(pliant_model *model, pliant_error *error) {
     const char *file = model->info.file;
     Sections sections;
-    if (!sections_find(file, model->info.file_size, &sections, error) ||
+    if (!sections_find(file, model->info.rank, model->entry == refuse_to_run, &sections, error) ||
         !tables_read(model, &sections, error))
         return false;
     model->weights = file + sections.weights->offset;
@@ -64,20 +70,52 @@ static bool open_model(pliant_model *model, pliant_error *error) {
     if (!model->recycler || (sections.device_code && !model->gpus)) return error_out_of_memory(error);
     if (model->entry) return true;
     if (!sections.code) return sections_refuse_cpu((const FileHeader *)file, error);
-    return library_open(model, file + sections.code->offset, sections.code->size, error);
+    Library code = {"the model's code", PLIANT_ENTRY_NAME};
+    bool opened = library_open(&code, file + sections.code->offset, sections.code->size, error);
+    model->library = code.handle;
+    model->entry = (pliant_entry_function *)code.entry;
+    return opened;
+}
+
+// A rank that fails here still meets the others, so that all are refused.
+static bool open_among_ranks(pliant_model *model, const FileSection *plugin, const void *given,
+                             pliant_error *error) {
+    const char *file = model->info.file;
+    model->ranks = ranks_open(file + plugin->offset, plugin->size, given, error);
+    if (!model->ranks) return false;
+    const Communicator *communicator = model->ranks->communicator;
+    model->info.rank = communicator->rank;
+    if (communicator->count == model->info.rank_count)
+        open_sections(model, error);
+    else
+        error_set(
+            error, PLIANT_UNSUPPORTED,
+            "the model was compiled for %d ranks, but there %s %d; start it with mpirun -n %d, or compile "
+            "it again with --ranks %d",
+            plugin->variant, communicator->count == 1 ? "is" : "are", communicator->count, plugin->variant,
+            communicator->count);
+    return ranks_compare_files(model->ranks, ((const FileHeader *)file)->checksum, error);
+}
+
+static bool open_model(pliant_model *model, const void *communicator, pliant_error *error) {
+    const FileSection *plugin;
+    if (!sections_open(model->info.file, model->info.file_size, &plugin, error)) return false;
+    model->info.rank_count = plugin ? plugin->variant : 1;
+    if (!plugin || model->entry == refuse_to_run) return open_sections(model, error);
+    return open_among_ranks(model, plugin, communicator, error);
 }
 
 // Loads from the path if there is one, and otherwise from memory. An `entry` takes the place of the file's
 // code.
 static pliant_model *load_model(const char *path, const void *data, size_t size, pliant_entry_function *entry,
-                                pliant_error *error) {
-    pliant_error failure;
+                                const void *communicator, pliant_error *error) {
+    pliant_error failure = {PLIANT_OK};
     pliant_model *model = calloc(1, sizeof *model);
     if (model) model->entry = entry;
     if (!model)
         error_out_of_memory(&failure);
     else if ((path ? map_file(model, path, &failure) : borrow_file(model, data, size, &failure)) &&
-             open_model(model, &failure))
+             open_model(model, communicator, &failure))
         return model;
     pliant_model_free(model);
     if (error)
@@ -86,30 +124,35 @@ static pliant_model *load_model(const char *path, const void *data, size_t size,
 }
 
 pliant_model *pliant_model_load(const char *path, pliant_error *error) {
-    return load_model(path, NULL, 0, NULL, error);
+    return load_model(path, NULL, 0, NULL, NULL, error);
 }
 
 pliant_model *pliant_model_load_memory(const void *data, size_t size, pliant_error *error) {
-    return load_model(NULL, data, size, NULL, error);
+    return load_model(NULL, data, size, NULL, NULL, error);
 }
 
-static int refuse_to_run(const pliant_call *call) {
-    return !error_set(&call->context->error, PLIANT_UNSUPPORTED,
-                      "the model was only inspected; load it to run it");
+pliant_model *pliant_model_load_on(const char *path, const void *communicator, pliant_error *error) {
+    return load_model(path, NULL, 0, NULL, communicator, error);
+}
+
+pliant_model *pliant_model_load_memory_on(const void *data, size_t size, const void *communicator,
+                                          pliant_error *error) {
+    return load_model(NULL, data, size, NULL, communicator, error);
 }
 
 pliant_model *pliant_model_inspect(const char *path, pliant_error *error) {
-    return load_model(path, NULL, 0, refuse_to_run, error);
+    return load_model(path, NULL, 0, refuse_to_run, NULL, error);
 }
 
 pliant_model *pliant_model_link(const void *data, size_t size, pliant_entry_function *entry,
                                 pliant_error *error) {
-    return load_model(NULL, data, size, entry ? entry : refuse_to_run, error);
+    return load_model(NULL, data, size, entry ? entry : refuse_to_run, NULL, error);
 }
 
 void pliant_model_free(pliant_model *model) {
     if (!model) return;
     if (model->gpus) gpu_list_free(model->gpus);
+    if (model->ranks) ranks_close(model->ranks);
     if (model->library) dlclose(model->library);
     if (model->recycler) {
         recycler_close(model->recycler);

@@ -15,6 +15,7 @@ typedef struct {
 } CheckNote;
 
 typedef struct GpuList GpuList;
+typedef struct Ranks Ranks;
 
 struct pliant_model {
     pliant_model_info info;
@@ -26,6 +27,7 @@ struct pliant_model {
     const char *weights;
     size_t weight_bytes;
     GpuList *gpus; // those that it has run on; null for a model that runs on the CPU
+    Ranks *ranks;  // null unless it has joined others
     void *library;
     pliant_entry_function *entry;
     Recycler *recycler; // of outputs
@@ -39,8 +41,11 @@ typedef struct {
     const FileSection *device_code; // any of it; null for a model that runs on the CPU
 } Sections;
 
-// Verifies a file that is aligned to a page, and finds its sections.
-bool sections_find(const char *file, size_t size, Sections *sections, pliant_error *error);
+// Verifies the header and the layout of a file that is aligned to a page. Also finds and verifies its MPI
+// plug-in, which is null if it is for one rank.
+bool sections_open(const char *file, size_t size, const FileSection **plugin, pliant_error *error);
+// Finds and verifies one rank's sections. Those of the others are never touched, unless `verifies_all`.
+bool sections_find(const char *file, int rank, bool verifies_all, Sections *sections, pliant_error *error);
 // Says that a verified file has no code for this CPU.
 bool sections_refuse_cpu(const FileHeader *header, pliant_error *error);
 // The best code in a verified file for a GPU, such as 90 for sm_90. Null on failure.
@@ -50,5 +55,9 @@ const FileSection *sections_find_device_code(const FileHeader *header, int archi
 bool tables_read(pliant_model *model, const Sections *sections, pliant_error *error);
 void tables_free(pliant_model *model);
 
-// Loads a shared object from memory, and sets the model's `library` and `entry`.
-bool library_open(pliant_model *model, const char *bytes, size_t size, pliant_error *error);
+typedef struct {
+    const char *what, *entry_name;
+    void *handle, *entry;
+} Library;
+// Loads a shared object from memory, and sets the library's `handle` and `entry`.
+bool library_open(Library *library, const char *bytes, size_t size, pliant_error *error);

@@ -1,5 +1,6 @@
 // One run of a model, from the caller's tensors to the model's code.
 #include "runtime/cuda/device.h"
+#include "runtime/ranks/ranks.h"
 #include "runtime/tensor.h"
 
 static bool any_overlaps(const DLTensor *const *tensors, int count, MemoryBlock block) {
@@ -27,8 +28,9 @@ static bool stage_inputs(pliant_context *context) {
 }
 
 static void enter_code(pliant_context *context, const char *weights) {
-    pliant_call call = {&CONTEXT_SERVICES,   context,       weights,          context->inputs,
-                        context->dimensions, context->seed, context->threads, context->timing};
+    pliant_call call = {&CONTEXT_SERVICES,        context,       weights,          context->inputs,
+                        context->dimensions,      context->seed, context->threads, context->timing,
+                        context->model->info.rank};
     if (context->model->entry(&call) != 0 && context->error.status == PLIANT_OK)
         error_set(&context->error, PLIANT_UNSUPPORTED,
                   "the model's code failed without a reason; update Pliant");
@@ -48,11 +50,14 @@ static void call_code(pliant_context *context, const DLTensor *const *inputs) {
 }
 
 static void call_within_limit(pliant_context *context, const DLTensor *const *inputs) {
-    if (context->memory_limit && context->memory > context->memory_limit) pliant_context_trim(context);
+    // One rank cannot start over alone, so it starts empty instead.
+    bool is_alone = !context->model->ranks;
+    if (context->memory_limit && (context->memory > context->memory_limit || !is_alone))
+        pliant_context_trim(context);
     bool started_empty = context->memory == 0;
     call_code(context, inputs);
     // What earlier runs left may be all that is in the way. A run changes nothing, so it can start over.
-    if (context->error.status == PLIANT_OUT_OF_MEMORY && !started_empty) {
+    if (context->error.status == PLIANT_OUT_OF_MEMORY && !started_empty && is_alone) {
         pliant_context_trim(context);
         call_code(context, inputs);
     }
@@ -86,14 +91,17 @@ static void run(pliant_context *context, const DLTensor *const *inputs, const DL
 }
 
 pliant_status pliant_run(pliant_context *context, const DLTensor *const *inputs, int input_count) {
-    if (arguments_check_inputs(context, inputs, input_count)) run(context, inputs, NULL);
+    if (ranks_begin_run(context) && arguments_check_inputs(context, inputs, input_count))
+        run(context, inputs, NULL);
+    ranks_end_run(context);
     return context->error.status;
 }
 
 pliant_status pliant_run_into(pliant_context *context, const DLTensor *const *inputs, int input_count,
                               const DLTensor *const *outputs, int output_count) {
-    if (arguments_check_inputs(context, inputs, input_count) &&
+    if (ranks_begin_run(context) && arguments_check_inputs(context, inputs, input_count) &&
         arguments_check_outputs(context, inputs, outputs, output_count))
         run(context, inputs, outputs);
+    ranks_end_run(context);
     return context->error.status;
 }

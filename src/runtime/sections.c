@@ -90,23 +90,35 @@ bool sections_refuse_cpu(const FileHeader *header, pliant_error *error) {
     Isa host = isa_of_host();
     error_set(error, PLIANT_UNSUPPORTED, "this CPU is %s, but the file only has code for", isa_name(host));
     int listed = 0;
-    for (const FileSection *section = table; section < table + header->section_count; section++)
+    for (const FileSection *section = table; section < table + header->section_count; section++) {
+        if (section->tag == SECTION_RANK && listed) break;
         if (section->tag == SECTION_CODE)
             error_append(error, "%s %s", listed++ ? "," : "", isa_name((Isa)section->variant));
+    }
     if (!listed) error_append(error, " other devices");
     error_append(error, "; compile the model again with --cpu %s", isa_name(host));
     return false;
 }
 
-bool sections_find(const char *file, size_t size, Sections *sections, pliant_error *error) {
+bool sections_open(const char *file, size_t size, const FileSection **plugin, pliant_error *error) {
     if (!verify_header(file, size, error)) return false;
     const FileHeader *header = (const FileHeader *)file;
     const FileSection *table = (const FileSection *)(header + 1);
     if (!verify_layout(header, table, error)) return false;
+    *plugin = header->section_count && table->tag == SECTION_MPI ? table : NULL;
+    return !*plugin || verify_contents(file, table, error);
+}
 
+bool sections_find(const char *file, int rank, bool verifies_all, Sections *sections, pliant_error *error) {
+    const FileHeader *header = (const FileHeader *)file;
+    const FileSection *table = (const FileSection *)(header + 1);
     *sections = (Sections){0};
     Isa host = isa_of_host();
+    bool is_own = true;
     for (const FileSection *section = table; section < table + header->section_count; section++) {
+        if (section->tag == SECTION_RANK) is_own = section->variant == rank;
+        if (section->tag == SECTION_RANK || section->tag == SECTION_MPI || (!is_own && !verifies_all))
+            continue;
         const FileSection **place = place_of(sections, section->tag);
         if (!place && section->flags & SECTION_IS_REQUIRED)
             return error_set(
@@ -115,7 +127,7 @@ bool sections_find(const char *file, size_t size, Sections *sections, pliant_err
                 (const char *)&section->tag);
         if (!place) continue;
         if (!verify_contents(file, section, error)) return false;
-        if (section->tag == SECTION_CODE && !isa_runs(host, (Isa)section->variant)) continue;
+        if (!is_own || (section->tag == SECTION_CODE && !isa_runs(host, (Isa)section->variant))) continue;
         if (!*place || section->variant > (*place)->variant) *place = section;
     }
     if (!sections->signature || !sections->checks || !sections->steps || !sections->description ||

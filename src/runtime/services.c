@@ -1,9 +1,7 @@
 // What a model's code asks of the runtime: the services of abi.h.
-#include <inttypes.h>
-#include <string.h>
-
 #include "runtime/cuda/device.h"
 #include "runtime/pool.h"
+#include "runtime/ranks/ranks.h"
 #include "runtime/tensor.h"
 
 // The caller's buffer, if it has the shape that the output turned out to have.
@@ -108,11 +106,7 @@ static int launch(pliant_context *context, int step, pliant_kernel *kernel, void
 
 void context_fail_check(pliant_context *context, int check, const pliant_i64 *values) {
     const CheckNote *note = &context->model->checks[check];
-    error_set(&context->error, PLIANT_CHECK_FAILED, "%s%s", note->origin, *note->origin ? ": " : "");
-    const char *text = note->message;
-    for (const char *hole; (hole = strstr(text, "{}")); text = hole + strlen("{}"))
-        error_append(&context->error, "%.*s%" PRId64, (int)(hole - text), text, *values++);
-    error_append(&context->error, "%s", text);
+    error_of_check(&context->error, note->origin, note->message, values);
 }
 
 static int launch_on_device(pliant_context *context, int step, const pliant_i64 *words, int word_count,
@@ -144,4 +138,5 @@ const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES,
                                           synchronize,
                                           context_grow_slot,
                                           extend,
-                                          tally};
+                                          tally,
+                                          ranks_exchange};

@@ -19,6 +19,16 @@
 #undef EMBED_KERNELS
 #undef EMBED_TEXT
 
+EMBED(mpi, SOURCE_DIRECTORY "/plugins/mpi.c")
+EMBED(communicator, SOURCE_DIRECTORY "/runtime/ranks/communicator.h")
+
+EmbeddedFiles embedded_mpi_plugin(Job *job) {
+    EmbeddedFiles files = {0};
+    push(job, &files, (EmbeddedFile){"mpi.c", CONTENTS(mpi)});
+    push(job, &files, (EmbeddedFile){"communicator.h", CONTENTS(communicator)});
+    return files;
+}
+
 Bytes embedded_kernels(Isa isa) {
 #define EMBED_KERNELS(name, path)                                                                            \
     if (isa == (name)) return CONTENTS(name);
@@ -45,6 +55,6 @@ static EmbeddedFiles embedded_texts(Job *job, bool sources) {
 EmbeddedFiles embedded_headers(Job *job) { return embedded_texts(job, false); }
 EmbeddedFiles embedded_kernel_sources(Job *job) { return embedded_texts(job, true); }
 
-EMBED(style_sheet, STYLE_SHEET)
+EMBED(style_sheet, SOURCE_DIRECTORY "/driver/page/style.css")
 
 const char *embedded_style_sheet(void) { return CONTENTS(style_sheet).data; }

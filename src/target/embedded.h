@@ -17,6 +17,8 @@ typedef Vec(EmbeddedFile) EmbeddedFiles;
 EmbeddedFiles embedded_headers(Job *job);
 // The source of the micro-kernels.
 EmbeddedFiles embedded_kernel_sources(Job *job);
+// mpi.c, and the header that it includes.
+EmbeddedFiles embedded_mpi_plugin(Job *job);
 
 // Of the page of `pliant show --html`.
 const char *embedded_style_sheet(void);

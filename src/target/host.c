@@ -93,6 +93,10 @@ static void print_effect(Host *host, const Step *step) {
         print_bound(host, step);
         return;
     }
+    if (effect->exchange) {
+        print_exchange(host, step);
+        return;
+    }
     if (effect->op == OP_SIZE) {
         if (report && host->on_device) line(p, "if (services->synchronize(context)) return 1;");
         const char *value = report ? formatted(p, "%s[0]", report) : print_scalar(p, effect->body);
@@ -185,6 +189,7 @@ const char *print_entry(Host *host) {
     for (int k = 0; k < g->dimensions.count; k++)
         line(p, "const i64 %s = call->dimensions[%d];", print_expr(p, g->dimensions.items[k].variable), k);
     if (g->seed) line(p, "const i64 %s = (i64)call->seed;", print_expr(p, g->seed));
+    if (g->ranks.rank) line(p, "const i64 %s = call->rank;", print_expr(p, g->ranks.rank));
 
     graph_forget_effects(g);
     each (tie, g->ties) print_room(host, tie);

@@ -26,6 +26,7 @@ struct Host {
     Map kernels_by_text;
     Map sources; // of each kernel that is launched
     Notes checks, steps;
+    int exchanges;  // so far
     bool trades;    // slots trade their blocks of memory
     bool on_device; // kernels are queued, and their reports come later
     void (*print_launch)(Host *host, const Kernel *kernel);
@@ -53,3 +54,7 @@ const char *print_block_number(Host *host, const Storage *storage);
 // Makes room for a piece at the end of its cell.
 void print_growth(Host *host, const Storage *piece);
 void print_bound(Host *host, const Step *step);
+
+// Ranks (host_exchange.c).
+
+void print_exchange(Host *host, const Step *step);

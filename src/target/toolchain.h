@@ -14,3 +14,5 @@ Isa isa_named(Job *job, const char *name);
 int parallel_builds(void);
 // Builds the units side by side, or finds them in the cache, and links them with the micro-kernels.
 Bytes build_library(Job *job, Isa isa, Units units);
+// The shared object through which the runtime reaches the MPI of $MPICC, or of mpicc.
+Bytes build_mpi_plugin(Job *job);

@@ -2,6 +2,7 @@
 // that wrote a tensor to each that reads it. The browser sizes the rows, so no layout is computed here.
 #include "driver/page/body.h"
 
+#include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/text_form.h"
 
@@ -90,6 +91,7 @@ static void write_kernel(Drawing *d, const Kernel *kernel, const Value *report) 
 }
 
 static const char *effect_kind(const Value *effect) {
+    if (effect->exchange) return "exchange";
     return effect->op == OP_CHECK ? "check" : effect->op == OP_SIZE ? "size" : "control";
 }
 
@@ -126,6 +128,7 @@ static void write_step(Drawing *d, const Step *step) {
             note_written(d, (*buffer)->tensor);
         }
     if (step->effect) write_formula(page, step->effect);
+    if (step->effect && step->effect->exchange) note_written(d, step->effect->exchange->result);
     if (step->effect && is_bound(step->effect))
         each (cell, step->effect->flow->cells) note_written(d, *cell);
     html(page, "</div>\n");

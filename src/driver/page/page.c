@@ -33,7 +33,11 @@ Bytes page_pack(const Host *host) {
 static const char *unpack(Job *job, Bytes file) {
     Sections sections;
     pliant_error error;
-    require(job, sections_find(file.data, file.size, &sections, &error), "%s", error.message);
+    const FileSection *plugin;
+    require(job,
+            sections_open(file.data, file.size, &plugin, &error) &&
+                sections_find(file.data, 0, false, &sections, &error),
+            "%s", error.message);
     require(job, sections.page,
             "the file does not keep its graph and source; compile the model again, or show the source model");
     const Bytef *section = (const Bytef *)file.data + sections.page->offset;

@@ -29,7 +29,8 @@ typedef struct Operator {
 
 // The tables. Each ends with a row of zeros.
 extern const Operator ATEN_ELEMENTWISE[], ATEN_VIEWS[], ATEN_SHAPES[], ATEN_FACTORIES[], ATEN_REDUCTIONS[],
-    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[], ATEN_FOURIER[];
+    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[], ATEN_FOURIER[],
+    TORCH_COLLECTIVES[];
 
 // A tensor or a Python number. Ops in place replace its value.
 typedef struct Tensor {

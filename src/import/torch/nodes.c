@@ -6,7 +6,7 @@
 
 static const Operator *const TABLES[] = {ATEN_ELEMENTWISE, ATEN_VIEWS,     ATEN_SHAPES,  ATEN_FACTORIES,
                                          ATEN_REDUCTIONS,  ATEN_LAYERS,    ATEN_WINDOWS, ATEN_INDEXING,
-                                         ATEN_CONTROL,     ATEN_RECURRENT, ATEN_FOURIER};
+                                         ATEN_CONTROL,     ATEN_RECURRENT, ATEN_FOURIER, TORCH_COLLECTIVES};
 
 static void index_table(Job *job, Map *operators, const Operator *table) {
     for (const Operator *op = table; op->names; op++)

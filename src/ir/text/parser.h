@@ -106,12 +106,15 @@ Ranges parse_ranges(Parser *p, const char *closing);
 const Local *find_local(const Parser *p, const char *name);
 bool find_type(Token token, Type *type);
 
-// statement.c and flow.c: statements.
+// statement.c, flow.c and collective.c: statements.
 
 void parse_statement(Parser *p);
 // The name that a statement defines, which the table must lack.
 const char *parse_defined_name(Parser *p, Map *table);
 Type parse_element_type(Parser *p); // after a colon
+int64_t parse_count(Parser *p, const char *wanted);
+bool accept_call(Lexer *l, const char *name); // takes `name(`
+Value *accept_collective(Parser *p);          // NULL unless one comes next
 void parse_when(Parser *p);
 void parse_loop(Parser *p);
 

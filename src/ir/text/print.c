@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/text/spelling.h"
 #include "ir/text_form.h"
@@ -357,6 +358,19 @@ static void print_check(Printer *p, const Value *x) {
     }
 }
 
+static void print_exchange(Printer *p, const Value *x) {
+    const Exchange *exchange = x->exchange;
+    text_printf(p->out, "%s = %s(", p->name_of(exchange->result, p->context), EXCHANGE_NAMES[exchange->kind]);
+    each (operand, x->passed)
+        text_printf(p->out, "%s%s", operand == x->passed.items ? "" : ", ", p->name_of(*operand, p->context));
+    if (!is_one_group(p->g, &exchange->groups))
+        text_printf(p->out, ", groups=%s", groups_string(p->g, &exchange->groups));
+    if (exchange->kind != PLIANT_RAGGED_ALL_TO_ALL &&
+        !shape_same(&exchange->agreed, &x->passed.items[0]->shape))
+        text_printf(p->out, ", agree=%s", shape_string(p->g, &exchange->agreed));
+    put(p, ")");
+}
+
 static void start_line(Printer *p) { text_printf(p->out, "%*s", 4 * p->depth, ""); }
 
 static void print_head(Printer *p, const Value *x) {
@@ -396,13 +410,16 @@ static void print_tail(Printer *p, const Value *x) {
     p->depth -= x->op == OP_END;
 }
 
+static bool has_definition(const Value *x) { return x->op == OP_CONSTANT || (x->body && !is_effect(x)); }
+
 static void print_value(Printer *p, const Value *x, bool whole) {
     p->domain = &x->domain;
     p->named = 0;
-    if (x->op != OP_INPUT && x->op != OP_CELL && !ends_region(x)) start_line(p);
+    if (has_definition(x) || (is_effect(x) && !ends_region(x))) start_line(p);
     switch (x->op) {
     case OP_INPUT:
-    case OP_CELL: return;
+    case OP_CELL:
+    case OP_RECEIVED: return;
     case OP_CONSTANT: print_constant(p, x, whole); break;
     case OP_COMPUTE:
     case OP_SCAN:
@@ -410,6 +427,7 @@ static void print_value(Printer *p, const Value *x, bool whole) {
     case OP_SCATTER: print_scatter(p, x); break;
     case OP_SIZE: print_size(p, x); break;
     case OP_CHECK: print_check(p, x); break;
+    case OP_EXCHANGE: print_exchange(p, x); break;
     case OP_IF:
     case OP_LOOP: print_head(p, x); break;
     case OP_ELSE:
@@ -432,6 +450,7 @@ void graph_print(Graph *g, Text *out, bool whole) {
     Printer *p = &(Printer){g, out, name_in_map, &names, .notes_origins = true};
     each (dimension, g->dimensions) print_dimension(p, dimension);
     if (g->seed) text_printf(out, "seed %s\n", expr_string(g->arith, g->seed));
+    if (g->ranks.rank) text_printf(out, "rank %s\n", expr_string(g->arith, g->ranks.rank));
     each (input, g->inputs) {
         const char *name = is_free_name(input->name) ? input->name : formatted(g, "t%d", numbered++);
         map_put(g->job, &names, input->value, name);
@@ -446,8 +465,9 @@ void graph_print(Graph *g, Text *out, bool whole) {
         if (op == OP_IF || op == OP_LOOP)
             each (cell, (*value)->flow->cells)
                 map_put(g->job, &names, *cell, formatted(g, "t%d", numbered++));
-        if (op != OP_INPUT && op != OP_CELL && !is_effect(*value))
-            map_put(g->job, &names, *value, formatted(g, "t%d", numbered++));
+        if (op == OP_EXCHANGE)
+            map_put(g->job, &names, (*value)->exchange->result, formatted(g, "t%d", numbered++));
+        if (has_definition(*value)) map_put(g->job, &names, *value, formatted(g, "t%d", numbered++));
         print_value(p, *value, whole);
     }
     each (output, g->outputs) {

@@ -27,7 +27,7 @@ static const char *parse_public_name(Parser *p, const char *name) {
     return token_text(p->lexer, expect_kind(p->lexer, TOKEN_STRING, "a name in double quotes"));
 }
 
-static int64_t parse_count(Parser *p, const char *wanted) {
+int64_t parse_count(Parser *p, const char *wanted) {
     Token token = expect_kind(p->lexer, TOKEN_NUMBER, wanted);
     Number count;
     require_at(p->lexer, token,
@@ -62,6 +62,15 @@ static void parse_dimension(Parser *p) {
 
 static void parse_seed(Parser *p) {
     map_put_named(p->job, &p->sizes, parse_defined_name(p, &p->sizes), graph_seed(p->g));
+}
+
+static void parse_rank(Parser *p) {
+    map_put_named(p->job, &p->sizes, parse_defined_name(p, &p->sizes), graph_rank(p->g));
+    if (token_is(p->lexer->next, "of") && token_after(p->lexer, p->lexer->next).kind == TOKEN_NAME) {
+        take(p->lexer);
+        map_put_named(p->job, &p->sizes, parse_defined_name(p, &p->sizes),
+                      expr_int(p->g->arith, p->g->ranks.count));
+    }
 }
 
 static const Expr *parse_input_size(Parser *p) {
@@ -246,8 +255,7 @@ static void parse_check(Parser *p) {
 
 // Definitions.
 
-// Takes `name(`.
-static bool accept_call(Lexer *l, const char *name) {
+bool accept_call(Lexer *l, const char *name) {
     return token_is(l->next, name) && token_is(token_after(l, l->next), "(") && accept_token(l, name) &&
            accept_token(l, "(");
 }
@@ -323,6 +331,8 @@ static Value *parse_scatter(Parser *p) {
 static Value *parse_right_side(Parser *p, const Ranges *ranges, bool stored) {
     Lexer *l = p->lexer;
     if (!stored) {
+        Value *collective = ranges->axes.rank ? NULL : accept_collective(p);
+        if (collective) return collective;
         if (!ranges->axes.rank && accept_call(l, "scatter")) return parse_scatter(p);
         if (accept_call(l, "scan")) return parse_scan(p, ranges);
         if (accept_call(l, "argsort")) return parse_sort(p, *ranges, false);
@@ -353,7 +363,7 @@ void parse_statement(Parser *p) {
         {"dim", parse_dimension, true}, {"input", parse_input, true}, {"const", parse_constant},
         {"size", parse_size},           {"check", parse_check},       {"stored", parse_stored},
         {"output", parse_output, true}, {"when", parse_when},         {"loop", parse_loop},
-        {"seed", parse_seed, true},
+        {"seed", parse_seed, true},     {"rank", parse_rank, true},
     };
     Lexer *l = p->lexer;
     Token after = token_after(l, l->next);

@@ -237,7 +237,8 @@ static const char *why_none_is_ragged(const Skipping *s, Values order) {
 const char *find_rows(Skipping *s) {
     Values order = graph_order(s->g);
     each (value, order)
-        if ((*value)->op == OP_INPUT || has_operand_in(s->g, *value, &s->from_inputs))
+        if ((*value)->op == OP_INPUT || (*value)->op == OP_RECEIVED ||
+            has_operand_in(s->g, *value, &s->from_inputs))
             map_put(s->job, &s->from_inputs, *value, *value);
     s->values = values_after_effects(s->g);
     follow_attentions(s);
