@@ -294,7 +294,8 @@ void facts_catch_up(Arith *a) {
         Assumption *assumption = &facts->assumptions.items[facts->learnt];
         assumption->before = facts_checkpoint(a);
         facts->fuel = QUESTION_FUEL;
-        if (assumption->condition->weight <= MAX_QUESTION_WEIGHT) facts_learn(a, assumption->condition);
+        const Expr *condition = assumption->premises->condition;
+        if (condition->weight <= MAX_QUESTION_WEIGHT) facts_learn(a, condition);
         a->interner->overflowed = false;
     }
 }
@@ -310,6 +311,21 @@ void facts_leave(Arith *a, FactScope scope) {
     if (scope < facts->assumptions.count) facts->assumptions.count = scope;
 }
 
+const Premises *facts_premises(const Arith *a) {
+    int count = a->facts->assumptions.count;
+    return count ? a->facts->assumptions.items[count - 1].premises : NULL;
+}
+
+static bool same_premises(const void *left, const void *right) {
+    const Premises *x = left, *y = right;
+    return x->earlier == y->earlier && x->condition == y->condition;
+}
+
 void assume(Arith *a, const Expr *condition) {
-    if (!expr_is(condition, 1)) push(a, &a->facts->assumptions, (Assumption){condition});
+    if (expr_is(condition, 1)) return;
+    Premises wanted = {facts_premises(a), condition};
+    uint64_t hash = hash_mix(condition->hash, (uintptr_t)wanted.earlier);
+    const Premises *premises = map_find(&a->facts->premises, hash, &wanted, same_premises);
+    if (!premises) map_add(a->job, &a->facts->premises, hash, premises = keep(a, Premises, wanted));
+    push(a, &a->facts->assumptions, (Assumption){premises});
 }

@@ -11,9 +11,15 @@ typedef struct {
     bool contradictory;
 } Checkpoint;
 
-typedef struct {
+// A list of conditions, the last first. Lists are interned, so the same assumptions are one pointer.
+typedef struct Premises {
+    const struct Premises *earlier;
     const Expr *condition;
-    Checkpoint before; // set once it has been learnt
+} Premises;
+
+typedef struct {
+    const Premises *premises; // its condition, and those before it
+    Checkpoint before;        // set once it has been learnt
 } Assumption;
 
 typedef struct {
@@ -43,6 +49,7 @@ enum { MAX_SPLITS = 12 };
 typedef struct Facts {
     Vec(Assumption) assumptions; // as they were given; they are learnt when a question needs them
     int learnt;
+    Map premises, answers;
     Vec(const Atom *) list; // what was learnt: comparisons and disjunctions
     Vec(Change) changes;    // undone on leaving a scope
     bool contradictory;
@@ -107,6 +114,7 @@ static inline const Atom *related_fact(const Arith *a, const Related *related, i
 // facts.c
 Checkpoint facts_checkpoint(const Arith *a);
 void facts_restore(Arith *a, Checkpoint checkpoint);
+const Premises *facts_premises(const Arith *a); // NULL if nothing is assumed
 void facts_catch_up(Arith *a);
 void facts_learn(Arith *a, const Expr *condition);
 void facts_narrow(Arith *a, const Atom *atom, Interval range);

@@ -9,7 +9,7 @@
 #include <string.h>
 #undef fail // the job has its own
 
-#include "arith/arith.h"
+#include "arith/nodes.h"
 
 typedef const char *Answer(Arith *a, const char *text);
 
@@ -271,12 +271,15 @@ static const char *memory_use(Arith *a, const char *text) {
     const Expr *claims[QUESTIONS];
     for (int k = 0; k < QUESTIONS; k++) claims[k] = expr_lt(a, x, expr_offset(a, n, k));
     prove(a, claims[0]);
+    size_t nodes = a->interner->count;
+    for (int k = 0; k < QUESTIONS; k++) assert_true(proves(a, claims[k]));
+    assert_int_equal(a->interner->count, nodes);
     Job before = *a->job;
     for (int k = 0; k < QUESTIONS; k++) assert_true(proves(a, claims[k]));
     return before.cleanups == a->job->cleanups && before.free_begin == a->job->free_begin ? "none" : "some";
 }
 
-static void test_questions_leave_nothing_behind(void **state) {
+static void test_questions_leave_only_their_answers(void **state) {
     (void)state;
     expect(memory_use, "c >= 1; 0 <= o < n // c; 0 <= r < c", "o*c + r", "none");
 }
@@ -296,7 +299,7 @@ int main(void) {
         cmocka_unit_test(test_overflow_is_no_failure),
         cmocka_unit_test(test_scopes),
         cmocka_unit_test(test_endless_reasoning_ends),
-        cmocka_unit_test(test_questions_leave_nothing_behind),
+        cmocka_unit_test(test_questions_leave_only_their_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
