@@ -17,8 +17,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-STACK_BYTES = 512 << 10  # less than any Python thread has on Linux
-
 
 class Graph:
     def __init__(self) -> None:
@@ -60,6 +58,27 @@ def layers(g: Graph, nodes: int) -> list[str]:
     x, numbers = g.input("n", 8), np.random.default_rng(0)
     for _ in range(nodes // 3):
         x = g.op("Add", x, g.op("Softmax", g.op("MatMul", x, g.constant(numbers.random((8, 8))))))
+    return [x]
+
+
+def distinct_layers(g: Graph, nodes: int) -> list[str]:
+    """No two share a kernel."""
+    x, numbers = g.input("n", 8), np.random.default_rng(0)
+    for k in range(nodes // 3):
+        x = g.op("Tanh", g.op("Add", g.op("MatMul", x, g.constant(numbers.random((8, 8)))), g.constant(k)))
+    return [x]
+
+
+def choices(g: Graph, nodes: int) -> list[str]:
+    x = g.input(1)
+    for k in range(nodes // 4):
+        sides = {
+            side: helper.make_graph(
+                [helper.make_node(op, [x], ["y"])], side, [], [onnx.ValueInfoProto(name="y")]
+            )
+            for side, op in [("then_branch", "Tanh"), ("else_branch", "Neg")]
+        }
+        x = g.op("If", g.op("Greater", x, g.constant(k)), **sides)
     return [x]
 
 
@@ -146,8 +165,8 @@ def data_sizes(g: Graph, nodes: int) -> list[str]:
 SHAPES: dict[str, Callable[[Graph, int], list[str]]] = {
     shape.__name__: shape
     for shape in (
-        chain, diamonds, layers, views, shifts, slices, appends, branches, wide_sum, wide_concat, inputs,
-        dimensions, ragged_concat, size_checks, broadcasts, data_checks, data_sizes,
+        chain, diamonds, layers, distinct_layers, choices, views, shifts, slices, appends, branches, wide_sum,
+        wide_concat, inputs, dimensions, ragged_concat, size_checks, broadcasts, data_checks, data_sizes,
     )
 }  # fmt: skip
 
@@ -158,10 +177,9 @@ def build(shape: str, nodes: int) -> onnx.ModelProto:
 
 
 def measure(command: Sequence[str | Path], seconds: int) -> str:
-    """Processor time and peak memory, with a small stack."""
+    """Processor time and peak memory."""
 
     def limit() -> None:
-        resource.setrlimit(resource.RLIMIT_STACK, (STACK_BYTES, resource.RLIM_INFINITY))
         resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
         resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
 

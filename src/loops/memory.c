@@ -2,7 +2,7 @@
 // block for each slot, as large as it has had to be.
 #include "loops/plan.h"
 
-enum { WEIGHT_ALIGNMENT = 64, SMALL_WEIGHT_BYTES = 32 << 10, MAX_COMPARED_SLOTS = 32 };
+enum { WEIGHT_ALIGNMENT = 64, SMALL_WEIGHT_BYTES = 32 << 10, MAX_COMPARED_SLOTS = 32, MAX_LISTED_SIZES = 8 };
 
 // Large weights lie in order of use with nothing between them, so that reading ahead finds the next layer's.
 static void place_weights(Plan *plan) {
@@ -16,6 +16,17 @@ static void place_weights(Plan *plan) {
 }
 
 typedef Vec(int) Slots;
+
+static int count_listed(const Expr *size) {
+    const Atom *atom = expr_as_atom(size);
+    return atom && atom->kind == ATOM_MAX ? count_listed(atom->args[0]) + count_listed(atom->args[1]) : 1;
+}
+
+// A slot may hold any number of unrelated sizes in turn, and each question about it would cost more.
+static const Expr *widened(Arith *a, const Expr *held, const Expr *bytes) {
+    if (count_listed(held) >= MAX_LISTED_SIZES) held = expr_variable(a, "<earlier sizes>");
+    return expr_simplify(a, expr_max(a, held, bytes));
+}
 
 // Takes a free slot: one that is known to be large enough if possible, and the latest freed, as it is in
 // cache.
@@ -33,8 +44,7 @@ static int take_slot(Plan *plan, Slots *free_slots, const Expr *bytes) {
     }
     int slot = free_slots->items[best];
     for (free_slots->count--; best < last; best++) free_slots->items[best] = free_slots->items[best + 1];
-    if (!best_fit)
-        plan->slot_bytes.items[slot] = expr_simplify(a, expr_max(a, plan->slot_bytes.items[slot], bytes));
+    if (!best_fit) plan->slot_bytes.items[slot] = widened(a, plan->slot_bytes.items[slot], bytes);
     return slot;
 }
 

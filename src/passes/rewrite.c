@@ -50,4 +50,6 @@ void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined)
     }
     graph_set_origin(g, NULL);
     each (output, g->outputs) output->value = map_get(&rewrite.replacements, output->value);
+    map_clear(g->job, &rewrite.replacements);
+    map_clear(g->job, &rewrite.definitions);
 }

@@ -93,15 +93,21 @@ static const char *print_term(Printer *p, const Term *term, int64_t coefficient)
 
 // The terms that are added come first.
 const char *print_expr(Printer *p, const Expr *x) {
-    const char *sum = NULL;
+    Text sum = text_new(p->job);
+    for (int k = 1; p->saturates && k < x->count + (x->constant != 0); k++) text_printf(&sum, "size_add(");
+    int printed = 0;
     for (int negative = 0; negative <= 1; negative++)
         for (int k = 0; k <= x->count; k++) {
             Term term = k < x->count ? x->terms[k] : (Term){x->constant};
             if (!term.coefficient || (term.coefficient < 0) != negative) continue;
-            bool subtracted = sum && negative && !p->saturates && term.coefficient > INT64_MIN;
+            bool subtracted = printed && negative && !p->saturates && term.coefficient > INT64_MIN;
             const char *text = print_term(p, &term, subtracted ? -term.coefficient : term.coefficient);
-            const char *format = p->saturates ? "size_add(%s, %s)" : subtracted ? "%s - %s" : "%s + %s";
-            sum = sum ? formatted(p, format, sum, text) : text;
+            text_printf(&sum,
+                        !printed++     ? "%s"
+                        : p->saturates ? ", %s)"
+                        : subtracted   ? " - %s"
+                                       : " + %s",
+                        text);
         }
-    return sum ? sum : "0";
+    return printed ? text_string(&sum) : "0";
 }

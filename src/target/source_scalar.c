@@ -45,6 +45,7 @@ void begin_scalars(Printer *p, Scalars scalars) {
     *p->scope = (Scope){.outer = p->scope->outer};
     Map seen = {0};
     each (scalar, scalars) find_shared(p, *scalar, &seen);
+    map_clear(p->job, &seen);
 }
 
 const char *remember(Printer *p, Map *known, const Scalar *x, const char *type, const char *text) {
