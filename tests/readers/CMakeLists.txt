@@ -1,5 +1,8 @@
 # One libFuzzer program for each reader. docs/limits.md says how to run them.
 add_custom_target(fuzzers)
+# Tracing the prover's comparisons would take two thirds of the time.
+target_compile_options(pliant_compiler PRIVATE -fno-sanitize-coverage=trace-cmp)
+
 function(add_fuzzer name)
   add_executable(fuzz_${name} ${name}.c ${ARGN})
   target_link_libraries(fuzz_${name} pliant_compiler -fsanitize=fuzzer)

@@ -22,7 +22,7 @@ def main():
         if not corpus.exists():
             sow(reader, corpus, arguments.seeds)
         outcome = campaign(BUILD / f"fuzz/tests/readers/fuzz_{reader}", corpus, arguments.seconds)
-        print(f"{reader}: {outcome.runs} runs, {len(outcome.faults)} faults", flush=True)
+        print(f"{reader}: at least {outcome.runs} runs, {outcome.faults} faults", flush=True)
         failed |= bool(outcome.faults) or not outcome.runs
     sys.exit(failed)
 

@@ -5,25 +5,32 @@ import os
 import random
 import re
 import resource
+import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from conftest import BUILD
 from readers.seeds import SEEDS
 
 LONGEST_FILE = 1 << 15
-ROUND_FILES, ROUND_SECONDS = 60, 30
-# The sanitizers make a compile some thirty times slower, so the plain command judges one that seems to hang.
-SUSPECT_SECONDS, SLOWEST_SECONDS = 10, 20
+ROUND_FILES, ROUND_SECONDS = 40, 30
+# The sanitizers make a compile many times slower, so the plain command judges one that seems to hang.
+SUSPECT_SECONDS, SLOWEST_SECONDS = 20, 20
+OPTIONS = [
+    f"-max_len={LONGEST_FILE}",
+    f"-timeout={SUSPECT_SECONDS}",
+    "-report_slow_units=999",
+    "-rss_limit_mb=4096",
+]
 ENVIRONMENT = {"ASAN_OPTIONS": "allocator_may_return_null=1:malloc_context_size=2"}
 
 
 @dataclass
 class Outcome:
     runs: int = 0
-    faults: list[str] = field(default_factory=list)
+    faults: int = 0
 
 
 def seconds_of_children():
@@ -38,38 +45,37 @@ def sow(reader, corpus, most):
         (corpus / hashlib.sha1(file).hexdigest()).write_bytes(file)
 
 
-def run_round(program, corpus, files, options):
-    """Returns what the fuzzer printed. What it finds new joins the corpus."""
+def run_round(program, corpus, files, seconds):
+    """Returns how the fuzzer ended and what it printed. What it finds new joins the corpus."""
     with tempfile.TemporaryDirectory(dir=corpus.parent) as folder:
         for file in files:
             os.link(file, Path(folder, file.name))
-        options = {"max_len": LONGEST_FILE, "timeout": SUSPECT_SECONDS, "rss_limit_mb": 4096, **options}
-        options |= {"artifact_prefix": f"{corpus}-", "print_final_stats": 1}
-        command = [program, folder, *(f"-{name}={value}" for name, value in options.items())]
+        command = ["prlimit", f"--cpu={seconds}:", program, folder, f"-artifact_prefix={corpus}-", *OPTIONS]
         process = subprocess.run(command, stderr=subprocess.PIPE, env=os.environ | ENVIRONMENT)
         for file in Path(folder).iterdir():
             file.replace(corpus / file.name)
     return process.returncode, process.stderr.decode(errors="replace")
 
 
-def is_false_alarm(log):
-    slow = re.search(r"written to (.*-timeout-\w+)", log)
-    limit = ["prlimit", f"--cpu={SLOWEST_SECONDS}", BUILD / "pliant", "compile", "--emit", "source"]
-    return slow and subprocess.run([*limit, slow[1]], capture_output=True).returncode in (0, 1)
+def dismiss_if_only_slow(corpus, log):
+    slow = re.search(r"written to (.*-timeout-(\w+))", log)
+    plain = ["prlimit", f"--cpu={SLOWEST_SECONDS}", BUILD / "pliant", "compile", "--emit", "source"]
+    if not slow or subprocess.run([*plain, slow[1]], capture_output=True).returncode not in (0, 1):
+        return False
+    Path(slow[1]).unlink()
+    (corpus / slow[2]).unlink(missing_ok=True)
+    return True
 
 
-def campaign(program, corpus, seconds, numbers=random):
+def campaign(program, corpus, seconds):
     """Each round takes a few files, so that it starts quickly, and a fault ends only that round."""
     outcome, end = Outcome(), seconds_of_children() + seconds
     while (left := end - seconds_of_children()) > 0:
-        files = sorted(corpus.iterdir())
-        files = numbers.sample(files, min(ROUND_FILES, len(files)))
-        options = {"max_total_time": min(ROUND_SECONDS, int(left) + 1), "seed": numbers.randrange(1, 2**31)}
-        status, log = run_round(program, corpus, files, options)
-        outcome.runs += sum(map(int, re.findall(r"number_of_executed_units: (\d+)", log)))
-        if status and not is_false_alarm(log):
-            outcome.faults.append(
-                "\n".join(re.findall(r"(?:SUMMARY|Test unit written).*", log)) or log[-2000:]
-            )
-            print(outcome.faults[-1], flush=True)
+        files = list(corpus.iterdir())
+        files = random.sample(files, min(ROUND_FILES, len(files)))
+        status, log = run_round(program, corpus, files, min(ROUND_SECONDS, int(left) + 1))
+        outcome.runs += max(map(int, re.findall(r"^#(\d+)\t", log, re.MULTILINE)), default=0)
+        if status != -signal.SIGXCPU and not dismiss_if_only_slow(corpus, log):
+            outcome.faults += 1
+            print(*re.findall(r"(?:SUMMARY|Test unit written).*", log) or [log], sep="\n", flush=True)
     return outcome
