@@ -142,6 +142,8 @@ CASES = """
 21 | uint8[a,5] x, int8[5,3] w, uint8 z, int8[3] u | y = MatMulInteger(x, w, z, u)
 21 | float[a,4] x, int8[4,3] w, float[3] s, float[3] u | y = com.microsoft.DynamicQuantizeMatMul(x, w, s, "", u)
 21 | uint8[2,a,5] x, int8[5,3] w, float[1] s, float[3] t, uint8[1] z, int8[3] u, float[3] v | y = com.microsoft.MatMulIntegerToFloat(x, w, s, t, z, u, v)  y2 = com.microsoft.MatMulIntegerToFloat(x, w, s, s)
+21 | uint8[a,2,4,5] x, uint8[3,2,2,2] w, uint8 z | y = ConvInteger<pads = [1, 0, 0, 1]>(x, w, z, z)  y2 = QLinearConv(x, @0.5, z, w, @0.5, z, @0.125, z)
+21 | uint8[a,5] x, uint8[5,c] w, uint8 z | y = QLinearMatMul(x, @0.5, z, w, @0.5, z, @0.125, z)
 # Signals and images
 20 | float[a,6,2] x, float[a,5,1] r | y = DFT(x)  y2 = DFT<inverse = 1>(x, @4)  y3 = DFT<onesided = 1>(r, @8)
 20 | float[a,19,1] x, float[6] w | y = STFT(x, @4, w)  y2 = STFT<onesided = 0>(x, $@3, "", @5)
@@ -155,6 +157,13 @@ CASES = """
 20 | float[a,b,b] x | y = Det(x)
 20 | float[3,2,b] x | y = ReverseSequence(x, ${3, 2})
 20 | float[a,4,b] x, uint8[a,b] n, float[4] w | l = Cast<to = 7>(n)  y = SoftmaxCrossEntropyLoss<reduction = "none", ignore_index = 1>(x, l, w)
+20 | float[a,4,b] x, uint8[a,b] n | l = Cast<to = 7>(n)  y = NegativeLogLikelihoodLoss<reduction = "sum">(x, l)
+20 | float[a,2,3] x | n = Shape<end = 1>(x)  s = Concat<axis = 0>(n, {1, 3, 4})  y = AffineGrid(x, s)
+20 | float[a,2,4,6] x | p, at = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)  y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, at)
+20 | float[a] x | n = Size(x)  y = HannWindow(n)  y2 = BlackmanWindow(n)  y3 = HammingWindow(n)
+20 | float[a,b] x, float[c,b] z | s = SequenceConstruct(x, z)  t = SequenceInsert(s, x, @0)  u = SequenceErase(t, @1)  y = ConcatFromSequence<axis = 0>(u)  y2 = SequenceAt(t, @-1)
+24 | float[a,b] x | y = Swish<alpha = 0.5>(x)
+24 | float[a,4,b] x, float[a,2,b] u | y = TensorScatter(x, u)
 # ONNX Runtime's fused ops
 18 | float[a,b,8] x, float[8] z | y = com.microsoft.BiasGelu(x, z)  y2 = com.microsoft.FastGelu(x, z)  y3 = com.microsoft.QuickGelu(x)  y4 = com.microsoft.Gelu(x)
 18 | float[a,b,8] x, float[a,b,8] s, float[8] w, float[8] z | y, "", "", y2 = com.microsoft.SkipLayerNormalization(x, s, w, z, w)  y3 = com.microsoft.SkipSimplifiedLayerNormalization(x, s, w)  y4 = SimplifiedLayerNormalization(x, w)
