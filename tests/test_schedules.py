@@ -7,7 +7,7 @@ import pytest
 import pliant
 from onnx_testing import parse
 
-MATRICES = [(0, 5), (5, 0), (1, 1), (3, 300), (67, 45), (130, 257), (2100, 70)]
+MATRICES = [(0, 5), (5, 0), (1, 1), (3, 300), (67, 45), (130, 257), (2100, 70), (6, 4200)]
 PRODUCTS = [(0, 3, 4), (4, 0, 3), (1, 1, 1), (7, 33, 17), (100, 70, 130), (800, 5, 64)]
 
 
@@ -42,6 +42,7 @@ def run_everywhere(model, *inputs):
             lambda x: x.min(1, keepdims=True, initial=np.inf),
         ),
         ("a = Constant<value_int = 0>() y = CumSum(x, a)", lambda x: x.cumsum(0)),
+        ("a = Constant<value_int = 1>() y = CumSum(x, a)", lambda x: x.cumsum(1)),
     ],
 )
 def test_maps_across_memory(nodes, expected):

@@ -45,13 +45,16 @@ typedef struct {
     boolean is_zero;
 } RowSums;
 
-enum { CHAINS = CROSSED_HALF }; // vectors after which the signs repeat
+enum {
+    CHAINS = CROSSED_HALF, // vectors after which the signs repeat
+    ROWS_AHEAD = 2,
+};
 
 #define SIGN_OF_LANE(lane, first) crossed_sign((first) + (lane))
 
 INLINE f32 fold_chains(const vf32 chains[CHAINS]) { return fold_add_vf32(chains[0] + chains[1] + chains[2]); }
 
-static RowSums sum_row(const f32 *x, i64 depth) {
+static RowSums sum_row(const f32 *x, i64 depth, const f32 *upcoming) {
     const i64 crossed = depth - depth % CROSSED_STEP;
     vf32 squares[CHAINS] = {0}, products[CHAINS] = {0}, squared_products[CHAINS] = {0};
     vmask zeros = splat_vmask(1);
@@ -59,6 +62,7 @@ static RowSums sum_row(const f32 *x, i64 depth) {
         EACH_BELOW(chain, CHAINS, CHAINS) {
             const i64 at = start + chain * LANES;
             const boolean whole = start + (i64)CHAINS * LANES < crossed;
+            __builtin_prefetch(upcoming + at);
             vf32 v = whole ? load_vf32(x + at) : load_masked_vf32(x + at, lanes_below(depth - at));
             vf32 next =
                 whole ? load_vf32(x + at + 1) : load_masked_vf32(x + at + 1, lanes_below(crossed - at - 1));
@@ -73,8 +77,8 @@ static RowSums sum_row(const f32 *x, i64 depth) {
                      !any_vmask(not_vmask(zeros))};
 }
 
-static void prepare_row(const f32 *x, i64 depth, f32 weight_size, f32 *prepared) {
-    const RowSums sums = sum_row(x, depth);
+static void prepare_row(const f32 *x, i64 depth, const f32 *upcoming, f32 weight_size, f32 *prepared) {
+    const RowSums sums = sum_row(x, depth, upcoming);
     RowHead head = {0, sums.is_zero ? 0 : -1};
     f32 scale = 0;
     if (sums.squares > 0x1p-50F && sums.squares < 0x1p60F) { // which NaN fails
@@ -96,7 +100,8 @@ static void prepare_row(const f32 *x, i64 depth, f32 weight_size, f32 *prepared)
 void prepare_crossed_rows(const f32 *left, const i64 *rows, i64 row_count, i64 depth, f32 weight_size,
                           f32 *prepared) {
     for (i64 m = 0; m < row_count; m++)
-        prepare_row(left + rows[m], depth, weight_size, prepared + m * prepared_row_length(depth));
+        prepare_row(left + rows[m], depth, left + rows[index_min(m + ROWS_AHEAD, row_count - 1)], weight_size,
+                    prepared + m * prepared_row_length(depth));
 }
 
 void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *prepared, const f32 *column_products) {

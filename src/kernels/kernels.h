@@ -25,14 +25,14 @@ enum {
 //     left[rows[m] + run_offsets[run] + k] * panel[(run * run_length + k) * panel_stride + n],
 // for m < row_count and n < width. Each sum is one chain of multiply-adds in that order, starting from 0,
 // unless it has more than 2^15 terms.
-// `width` <= `panel_stride` <= PANEL_WIDTH are multiples of WIDEST_LANES. `panel` and `sums` are aligned to
+// `width` <= `panel_stride` <= PANEL_WIDTH make whole cache lines of sums. `panel` and `sums` are aligned to
 // 64 bytes. `upcoming`, unless null, is the next panel of the same size, whose start is prefetched meanwhile.
 MICRO_KERNEL void multiply_panel(PANEL_PARAMETERS(f32, f32, f32));
 // The same for other types. A panel of bf16 or finite f16 gives the sums that it would as f32, bit for bit.
 #define PANEL_KERNEL(T, Weight) MICRO_KERNEL void multiply_##Weight##_panel(PANEL_PARAMETERS(T, Weight, T))
 PANEL_KERNEL(f32, bf16);
 PANEL_KERNEL(f32, f16);
-PANEL_KERNEL(f64, f64); // it rounds each product
+PANEL_KERNEL(f64, f64);
 PANEL_KERNEL(i32, i32);
 PANEL_KERNEL(i64, i64);
 // In these a panel's row has a 32-bit word for each column, with the next two or four of a run's elements.
@@ -58,6 +58,12 @@ INLINE i64 upcoming_panel(i64 in_turn, i64 panels_left, i64 task, i64 tasks, i64
 INLINE void fetch_run(const void *first, i64 bytes) {
     const char *line = (const char *)first - (u64)first % CACHE_LINE;
     for (; line < (const char *)first + bytes; line += CACHE_LINE) __builtin_prefetch(line, 0, 2);
+}
+
+// The same for bytes that are about to be written.
+INLINE void claim_run(const void *first, i64 bytes) {
+    const char *line = (const char *)first - (u64)first % CACHE_LINE;
+    for (; line < (const char *)first + bytes; line += CACHE_LINE) __builtin_prefetch(line, 1);
 }
 
 // to[column * to_stride + row] = from[row * from_stride + column], for a whole block of rows and columns.

@@ -183,7 +183,8 @@ PLAIN i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x *
     }                                                                                                        \
     INLINE u64 order_##T(T x) {                                                                              \
         Bits sign = to_bits_##T(-0.0F), magnitude = to_bits_##T(x) & ~sign;                                  \
-        return x != x ? ~(Bits)0 : x < 0 ? sign - magnitude : sign + magnitude;                              \
+        Bits negative = -(to_bits_##T(x) / sign), is_nan = -(Bits)(x != x);                                  \
+        return (sign + ((magnitude ^ negative) - negative)) | is_nan;                                        \
     }                                                                                                        \
     DEFINE_FROM_LIBM(T, abs, fabs##f)                                                                        \
     DEFINE_FROM_LIBM(T, floor, floor##f)                                                                     \

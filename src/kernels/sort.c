@@ -13,8 +13,17 @@ typedef struct {
     u64 *keys, *positions;
 } Items;
 
-// Puts `key` in the place of the greatest item of a heap.
+static u64 lesser(u64 x, u64 y) { return x < y ? x : y; }
+static u64 greater(u64 x, u64 y) { return x < y ? y : x; }
+
+// Puts a lesser `key` in the place of the greatest item of a heap. A small one is kept in descending order,
+// which takes more steps, but no branch that is hard to predict.
 static void replace_greatest(u64 *heap, i64 count, u64 key) {
+    if (count <= INSERTION_LIMIT) {
+        for (i64 at = 0; at + 1 < count; at++) heap[at] = lesser(heap[at], greater(heap[at + 1], key));
+        heap[count - 1] = lesser(heap[count - 1], key);
+        return;
+    }
     i64 hole = 0;
     for (i64 child = 1; child < count; child = 2 * hole + 1) {
         child += child + 1 < count && heap[child + 1] > heap[child];

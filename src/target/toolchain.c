@@ -27,7 +27,8 @@ static const struct {
     {ISA_AARCH64, "neon", "", "__aarch64__"},
     {ISA_X86_64, "portable", "-march=x86-64", "__x86_64__"},
     {ISA_X86_64_V3, "avx2", "-march=x86-64-v3", "__AVX2__ __FMA__ __BMI2__ __F16C__"},
-    {ISA_X86_64_V4, "avx512", "-march=x86-64-v4", "__AVX512BW__ __AVX512CD__ __AVX512DQ__ __AVX512VL__"},
+    {ISA_X86_64_V4, "avx512", "-march=x86-64-v4 -mprfchw",
+     "__AVX512BW__ __AVX512CD__ __AVX512DQ__ __AVX512VL__"},
 };
 
 // A C compiler, and the directory in which it runs.

@@ -171,22 +171,6 @@ static void pack_panels(const Tiles *t, const void *unused) {
     pack_values(t);
 }
 
-// Asks for the run of `count` elements that starts where x reads a tensor, at the next position of `axis`.
-static void fetch_next(const Tiles *t, const Scalar *x, const Expr *axis, const Expr *count) {
-    Graph *g = t->g;
-    Scalars parts = scalar_parts(g, x);
-    Map guarded = guarded_parts(g, &parts);
-    each (part, parts) {
-        const Scalar *start = *part;
-        if (!start->source || start->source->op == OP_CONSTANT || start->type != TYPE_F32 ||
-            map_get(&guarded, start) || !scalar_mentions(start, axis) ||
-            !load_position(g, start, &(Shape){0}))
-            continue;
-        start = scalar_substitute(g, start, &axis, &(Shape){1, {expr_offset(t->a, axis, 1)}});
-        fetch(t->k, start, count);
-    }
-}
-
 // Weights.
 
 // Opens a loop over a block's queries, and returns the row of the tiles that each has.
@@ -345,12 +329,12 @@ static void fetch_next_head(const Tiles *t, const void *context) {
     const Expr *row = begin_loop(t->k, kernel_variable(t->k, "query"), queries->first, queries->end);
     let_axes(t->k, &form->queries, row);
     Shape start = {2, {row, t->zero}};
-    fetch_next(t, scalar_substitute(g, form->query, g->reduction_axes, &start), head, form->depth);
-    fetch_next(t, at_channel(t, t->result, t->zero), head, t->channels);
+    fetch_ahead(t->k, scalar_substitute(g, form->query, g->reduction_axes, &start), head, 1, form->depth);
+    fetch_ahead(t->k, at_channel(t, t->result, t->zero), head, 1, t->channels);
     begin_if(t->k, scalar_condition(g, expr_lt(t->a, row, form->keys)));
-    fetch_next(t, scalar_substitute(g, form->key, g->reduction_axes, &start), head, form->depth);
-    fetch_next(t, scalar_substitute(g, at_channel(t, form->value, t->zero), g->reduction_axes, &start), head,
-               t->channels);
+    fetch_ahead(t->k, scalar_substitute(g, form->key, g->reduction_axes, &start), head, 1, form->depth);
+    fetch_ahead(t->k, scalar_substitute(g, at_channel(t, form->value, t->zero), g->reduction_axes, &start),
+                head, 1, t->channels);
     end(t->k);
     end(t->k);
 }

@@ -98,8 +98,12 @@ void cut_for_crossing(Kernel *k, const Crossing *crossing, Tiling *tiling) {
                                    expr_min(a, expr_mul(a, expr_ceil_div(a, fewest, threads), threads),
                                             expr_max(a, fewest, expr_div(a, rows, expr_int(a, FEWEST_ROWS)))),
                                    1);
-    const Expr *size = name_count(
-        k, "block_rows", expr_select(a, crossing->taken, expr_ceil_div(a, rows, parts), blocks->size), 1);
+    const Expr *size =
+        name_count(k, "block_rows",
+                   expr_select(a, crossing->taken,
+                               split_into_about(a, rows, parts, crossing->most_rows, CROSSED_TILE_ROWS).size,
+                               blocks->size),
+                   1);
     *blocks = (Split){rows, name_count(k, "blocks", expr_ceil_div(a, rows, size), 0), size,
                       index_max(crossing->most_rows, blocks->most)};
     const Expr *span = expr_ceil_div(a, tiling->panels.count, expr_ceil_div(a, threads, parts));

@@ -37,6 +37,7 @@ Split split_into_about(Arith *a, const Expr *total, const Expr *parts, int64_t m
 Split split_into_strips(Graph *g, const Expr *columns, Type type, int64_t unit_bytes) {
     Arith *a = g->arith;
     int64_t unit = unit_bytes / TYPES[type].bytes;
+    if (unit >= WIDEST_STRIP) return split_evenly(a, columns, WIDEST_STRIP, LINE_PAIR / TYPES[type].bytes);
     if (expr_bounds(a, columns).high <= unit) return split_evenly(a, columns, unit, 1);
     const Expr *threads = thread_count(g),
                *rounds = expr_ceil_div(a, columns, expr_scale(a, threads, WIDEST_STRIP));
@@ -88,8 +89,23 @@ void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *
 }
 
 void fetch(Kernel *k, const Scalar *first, const Expr *count) {
-    call(k, NULL, "fetch_run", (Argument){first, true},
+    call(k, NULL, kernel_parameter(k, first->source)->written ? "claim_run" : "fetch_run",
+         (Argument){first, true},
          number_argument(k, expr_scale(k->g->arith, count, TYPES[first->type].bytes)));
+}
+
+void fetch_ahead(Kernel *k, const Scalar *x, const Expr *axis, int64_t steps, const Expr *count) {
+    Graph *g = k->g;
+    Scalars parts = scalar_parts(g, x);
+    Map guarded = guarded_parts(g, &parts);
+    each (part, parts) {
+        const Scalar *start = *part;
+        if (!start->source || start->source->op == OP_CONSTANT || map_get(&guarded, start) ||
+            !scalar_mentions(start, axis) || !load_position(g, start, &(Shape){0}))
+            continue;
+        fetch(k, scalar_substitute(g, start, &axis, &(Shape){1, {expr_offset(g->arith, axis, steps)}}),
+              count);
+    }
 }
 
 static Axes some_axes(Graph *g, const Axes *axes, int from, int to) {

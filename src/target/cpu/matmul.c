@@ -67,42 +67,43 @@ static bool tasks_copy_panels(Kernel *k, const Matmul *matmul) {
            (stride && matmul->right->type == TYPE_F32 && right_stride(k, matmul, &matmul->depth) == one);
 }
 
-static void copy_rows(Kernel *k, const Matmul *matmul, const Panels *panels, const PanelTask *task,
-                      Buffer *copy, const Expr *width) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    const Expr *first = task->columns.first;
-    const Expr *place =
-        begin_loop(k, kernel_variable(k, "place"), expr_int(a, 0), shape_count(g, &matmul->depth.extents));
-    const Scalar *start = scalar_at_offset(g, matmul->right, &matmul->columns, first);
-    fetch(k, scalar_at_offset(g, start, &matmul->depth, expr_offset(a, place, ROWS_FETCHED_AHEAD)),
-          panels->width);
-    store_along(k, task->column, first, expr_add(a, first, width),
-                element(k, copy, grid_offset(a, place, panels->width, task->lane)),
-                scalar_at_offset(g, padded_right(g, matmul, panels, task->column), &matmul->depth, place));
+// Zeroes the lanes of a copied panel that lie past the last column.
+static void pad_copy(Kernel *k, const PanelTask *task, const Expr *depth, const Expr *width,
+                     const Scalar *target) {
+    Arith *a = k->g->arith;
+    const Expr *end_of_lanes = expr_add(a, task->columns.first, width);
+    begin_if(k, scalar_condition(k->g, expr_lt(a, task->columns.end, end_of_lanes)));
+    begin_loop(k, kernel_variable(k, "place"), expr_int(a, 0), depth);
+    store_along(k, task->column, task->columns.end, end_of_lanes, target, scalar_of(k->g, target->type, 0));
+    end(k);
     end(k);
 }
 
-// Returns where the next panel's columns start.
-static const Scalar *copy_columns(Kernel *k, const Matmul *matmul, const Panels *panels,
-                                  const PanelTask *task, Buffer *copy, const Expr *width,
-                                  const Expr *stride) {
+// `stride` is from one column of the right side to the next.
+static void copy_panel(Kernel *k, const Matmul *matmul, const Panels *panels, const PanelTask *task,
+                       const Expr *stride, PanelProduct *product) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *zero = expr_int(a, 0), *depth = shape_count(g, &matmul->depth.extents);
-    const Expr *first = task->columns.first, *end_of_lanes = expr_add(a, first, width);
-    begin_if(k, scalar_condition(g, expr_lt(a, task->columns.end, end_of_lanes)));
-    const Expr *place = begin_loop(k, kernel_variable(k, "place"), zero, depth);
-    store_along(k, task->column, task->columns.end, end_of_lanes,
-                element(k, copy, grid_offset(a, place, panels->width, task->lane)),
-                scalar_of(g, TYPE_F32, 0));
-    end(k);
-    end(k);
-    const Scalar *top = scalar_at_offset(g, matmul->right, &matmul->depth, zero);
-    call(k, NULL, "transpose_block", (Argument){scalar_at_offset(g, top, &matmul->columns, first), true},
-         number_argument(k, stride), number_argument(k, expr_sub(a, task->columns.end, first)),
-         number_argument(k, depth), address_argument(k, copy, zero), number_argument(k, panels->width));
-    return scalar_at_offset(g, top, &matmul->columns, expr_mod(a, task->columns.end, panels->columns));
+    const Expr *zero = expr_int(a, 0), *depth = shape_count(g, &matmul->depth.extents),
+               *place = kernel_variable(k, "place");
+    Buffer *copy = kernel_scratch(k, "copy", matmul->right->type, panels->size);
+    const Scalar *target = element(k, copy, grid_offset(a, place, panels->width, task->lane));
+    const Scalar *first_column = scalar_at_offset(g, matmul->right, &matmul->columns, task->columns.first);
+    product->panel = element(k, copy, zero);
+    pad_copy(k, task, depth, product->width, target);
+    if (expr_is(stride, 1)) {
+        begin_loop(k, place, zero, depth);
+        fetch(k, scalar_at_offset(g, first_column, &matmul->depth, expr_offset(a, place, ROWS_FETCHED_AHEAD)),
+              panels->width);
+        store_columns(k, matmul, task, target, scalar_at_offset(g, matmul->right, &matmul->depth, place));
+        return end(k);
+    }
+    call(k, NULL, "transpose_block",
+         (Argument){scalar_at_offset(g, first_column, &matmul->depth, zero), true},
+         number_argument(k, stride), number_argument(k, expr_sub(a, task->columns.end, task->columns.first)),
+         number_argument(k, depth), (Argument){product->panel, true}, number_argument(k, panels->width));
+    product->upcoming = scalar_at_offset(g, scalar_at_offset(g, matmul->right, &matmul->depth, zero),
+                                         &matmul->columns, expr_mod(a, task->columns.end, panels->columns));
 }
 
 static Split split_rows(Kernel *k, const Matmul *matmul, const Panels *panels) {
@@ -127,23 +128,25 @@ static Panels pack(Kernel *k, const Matmul *matmul, Runs *runs) {
     return pack_codes(k, matmul, runs, &panels) ? panels : pack_right(k, matmul);
 }
 
-// Sets the product's panel, and the one to fetch meanwhile. `stride` is from column to column, for a copy.
+// Sets the product's panel, and the one to fetch meanwhile.
 static void locate_panel(Kernel *k, const Matmul *matmul, const Panels *panels, const PanelTask *task,
                          const Expr *stride, PanelProduct *product) {
     Arith *a = k->g->arith;
     const Expr *columns = expr_sub(a, task->columns.end, task->columns.first);
-    product->width = expr_scale(a, expr_ceil_div(a, columns, expr_int(a, WIDEST_LANES)), WIDEST_LANES);
-    if (panels->packed) {
-        product->panel = element(k, kernel_parameter(k, panels->packed), task->offset);
-        product->upcoming = element(k, kernel_parameter(k, panels->packed), task->next_offset);
-        return;
-    }
-    Buffer *copy = kernel_scratch(k, "copy", matmul->right->type, panels->size);
-    product->panel = element(k, copy, expr_int(a, 0));
-    if (expr_is(stride, 1))
-        copy_rows(k, matmul, panels, task, copy, product->width);
-    else
-        product->upcoming = copy_columns(k, matmul, panels, task, copy, product->width, stride);
+    int64_t lanes = CACHE_LINE / TYPES[matmul->sum->type].bytes;
+    product->width = expr_scale(a, expr_ceil_div(a, columns, expr_int(a, lanes)), lanes);
+    if (!panels->packed) return copy_panel(k, matmul, panels, task, stride, product);
+    product->panel = element(k, kernel_parameter(k, panels->packed), task->offset);
+    product->upcoming = element(k, kernel_parameter(k, panels->packed), task->next_offset);
+}
+
+// They arrive during the product, so that the epilogue's stores need not wait.
+static void fetch_results(Kernel *k, const Matmul *matmul, const PanelTask *task, const Scalar *result) {
+    const Expr *row = begin_loop(k, kernel_variable(k, "row"), task->rows.first, task->rows.end);
+    result = scalar_at_offset(k->g, result, &matmul->columns, task->columns.first);
+    fetch(k, scalar_at_offset(k->g, result, &matmul->rows, row),
+          expr_sub(k->g->arith, task->columns.end, task->columns.first));
+    end(k);
 }
 
 static void multiply_if(Kernel *k, const Expr *condition, const PanelProduct *product) {
@@ -185,6 +188,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     const Scalar *prepared = crossing.table ? prepare_crossing(k, &crossing, &product) : NULL;
 
     PanelTask task = begin_panels(k, &tiling, rows);
+    fetch_results(k, &matmul, &task, result);
     locate_panel(k, &matmul, &right, &task, stride, &product);
     multiply_if(k, expr_not(a, crossing.taken), &product);
     if (prepared) {

@@ -61,7 +61,7 @@ Panels plan_panels(Graph *g, const Matmul *matmul) {
     return panels;
 }
 
-const Scalar *padded_right(Graph *g, const Matmul *matmul, const Panels *panels, const Expr *column) {
+static const Scalar *padded_right(Graph *g, const Matmul *matmul, const Panels *panels, const Expr *column) {
     return scalar_select(g, scalar_condition(g, expr_lt(g->arith, column, panels->columns)),
                          scalar_at_offset(g, matmul->right, &matmul->columns, column),
                          scalar_of(g, matmul->right->type, 0));

@@ -22,7 +22,6 @@ typedef struct {
 
 // Their sizes, with nothing packed.
 Panels plan_panels(Graph *g, const Matmul *matmul);
-const Scalar *padded_right(Graph *g, const Matmul *matmul, const Panels *panels, const Expr *column);
 // With `members`, which are more axes of the depth, after the lane.
 Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members);
 Panels pack_right(Kernel *k, const Matmul *matmul);

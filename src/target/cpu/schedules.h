@@ -28,6 +28,8 @@ void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *
 
 // Asks for `count` elements from `first`, which need not exist, to be brought into the cache.
 void fetch(Kernel *k, const Scalar *first, const Expr *count);
+// The same from where x will read its tensors, some steps further along an axis.
+void fetch_ahead(Kernel *k, const Scalar *x, const Expr *axis, int64_t steps, const Expr *count);
 
 // What has_spare_adders() answers on the CPU that runs the model.
 #define SPARE_ADDERS_VARIABLE "$spare_adders"

@@ -8,7 +8,9 @@ enum {
     SERIAL_WORK = 16,
     FEW_LANES = 4,
     PREFETCHED_BYTES = 1024, // past its end, a run that is read at random brings in up to this much
+    SCANNED_BYTES = 8192,    // threads that write narrower strips side by side are slower than one alone
     SIFTED_STEPS = 512,
+    ROWS_TOGETHER = 4,
 };
 
 // Work that has an order along some axes is shared out by its lanes, in strips of their last axis.
@@ -61,6 +63,41 @@ static const Scalar *strip_scratch(Kernel *k, const Strip *strip, const char *na
                    flatten(g, &own.variables, &own.extents));
 }
 
+static const Scalar *finished_total(Graph *g, Value *scan, const Value *stored, const Scalar *total) {
+    return stored == scan ? total : scalar_replace(g, stored->body, stored_element(g, scan), total);
+}
+
+// A scan along memory waits for its total at each step, so a task takes several rows through the steps
+// together. Past the last row it repeats that row.
+static void scan_rows(Kernel *k, Value *scan, Value *stored, const Axes *rows) {
+    Graph *g = k->g;
+    Arith *a = g->arith;
+    const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis], *one = expr_int(a, 1);
+    const Expr *count = shape_count(g, &rows->extents), *together = expr_int(a, ROWS_TOGETHER);
+    const Scalar *result = kernel_result(k, stored);
+    Buffer *scratch = kernel_scratch(k, "totals", scan->type, together);
+    const Expr *task = begin_tasks(k, expr_mul(a, expr_ceil_div(a, count, together), expr_min(a, steps, one)),
+                                   expr_scale(a, steps, 2L * SERIAL_WORK));
+    const Scalar *totals[ROWS_TOGETHER], *firsts[ROWS_TOGETHER], *nexts[ROWS_TOGETHER];
+    const Scalar *results[ROWS_TOGETHER], *finished[ROWS_TOGETHER];
+    for (int at = 0; at < ROWS_TOGETHER; at++) {
+        const Expr *row =
+            expr_min(a, grid_offset(a, task, together, expr_int(a, at)), expr_offset(a, count, -1));
+        row = let(k, formatted(k, "row%d", at), row, expr_int(a, 0), count);
+        totals[at] = element(k, scratch, expr_int(a, at));
+        firsts[at] = scalar_at_offset(g, scan->body, rows, row);
+        nexts[at] = scalar_binary(g, scan->combine, totals[at], firsts[at]);
+        results[at] = scalar_at_offset(g, result, rows, row);
+        finished[at] = scalar_at_offset(g, finished_total(g, scan, stored, totals[at]), rows, row);
+    }
+    for (int later = 0; later <= 1; later++) {
+        begin_loop(k, step, expr_int(a, later), later ? steps : one);
+        store_all(k, ROWS_TOGETHER, totals, later ? nexts : firsts);
+        store_all(k, ROWS_TOGETHER, results, finished);
+        end(k);
+    }
+}
+
 void schedule_scan(Kernel *k, Value *scan, Value *stored) {
     Graph *g = k->g;
     Arith *a = g->arith;
@@ -68,12 +105,13 @@ void schedule_scan(Kernel *k, Value *scan, Value *stored) {
     for (int axis = 0; axis < scan->shape.rank; axis++)
         if (axis != scan->axis && !expr_is(scan->shape.at[axis], 1))
             axes_append(g, axis < scan->axis ? &before : &after, g->axes[axis], scan->shape.at[axis]);
+    if (before.variables.rank && !after.variables.rank && type_is_float(scan->type))
+        return scan_rows(k, scan, stored, &before);
     const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis];
     const Scalar *result = kernel_result(k, stored);
-    Strip strip = begin_strips(k, before, after, strips_of(g, &after, stored->type, LINE_PAIR), steps);
+    Strip strip = begin_strips(k, before, after, strips_of(g, &after, stored->type, SCANNED_BYTES), steps);
     const Scalar *total = strip_scratch(k, &strip, "totals", scan->type);
-    const Scalar *finished =
-        stored == scan ? total : scalar_replace(g, stored->body, stored_element(g, scan), total);
+    const Scalar *finished = finished_total(g, scan, stored, total);
 
     Shape first = {1, {expr_int(a, 0)}};
     store_strip(k, &strip, total, scalar_substitute(g, scan->body, &step, &first));
