@@ -50,7 +50,7 @@ static Room *visit_rooms(Tie *tie, const char *data, Room *fresh) {
     Room *found = NULL;
     for (Room **link = &tie->rooms, *room; (room = *link);) {
         if (room->block.data == data && retain_if_used(room)) found = room;
-        if (room->users) {
+        if (room == found || room->users) {
             link = &room->next;
         } else {
             *link = room->next;
