@@ -71,6 +71,19 @@ def build_folder():
 
 
 @pytest.fixture(scope="session")
+def prefix(tmp_path_factory, build_folder):
+    """Where the build is installed."""
+    prefix = tmp_path_factory.mktemp("prefix")
+    shell("cmake", "--install", build_folder, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture(scope="session")
+def libraries(prefix):
+    return next(prefix.rglob("libpliant.a")).parent
+
+
+@pytest.fixture(scope="session")
 def command():
     """Runs `pliant` with the given arguments, checks its exit status, and returns the finished process."""
 

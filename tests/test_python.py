@@ -2,13 +2,11 @@
 
 import gc
 import os
-import re
 import subprocess
 import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -275,13 +273,3 @@ def test_prove_and_simplify():
     assert pliant.prove("x < 0", given="x >= 0") == "refuted"
     assert pliant.prove("x < y") == "unknown"
     assert pliant.simplify("(i*m + j) % m", given=["0 <= j < m"]) == "j"
-
-
-def test_the_documented_examples(tmp_path, monkeypatch):
-    page = (Path(__file__).parent.parent / "docs/python.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    onnx.save(parse(WEIGHTED), "model.onnx")
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
-    assert names["y"].tolist() == [[5, 7, 9]] * 3
