@@ -52,6 +52,9 @@ file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   src/target/*.c src/driver/*.c)
 add_library(pliant_compiler STATIC ${compiler_sources})
 set(import_libraries minizip jansson z)
+if(SKBUILD) # a wheel carries them
+  list(TRANSFORM import_libraries REPLACE ".+" "-l:lib\\0.a")
+endif()
 target_link_libraries(pliant_compiler PUBLIC pliant_runtime_parts ${import_libraries})
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)

@@ -4,7 +4,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 
 BIN := $(abspath $(VENV))/bin
-C_FILES = $(shell find include src python tests examples -name '*.[ch]' -o -name '*.cuh')
+C_FILES = $(shell find include src python tests examples -name '*.[ch]' -o -name '*.cuh' -o -name '*.cpp')
 # Their verdicts differ between versions, so the project's own version is used where it can be had.
 clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
 build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
@@ -46,6 +46,7 @@ test: lint test-c
 	$(PYTEST)
 
 test-full: test
+	tools/setup.sh $(VENV) full
 	$(PYTEST) -m full
 	$(MAKE) fuzz FUZZ="--seconds 5 --seeds 8"
 

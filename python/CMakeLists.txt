@@ -16,6 +16,12 @@ set_target_properties(pliant_native PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 
 if(SKBUILD)
+  target_link_options(pliant_native PRIVATE LINKER:--wrap=stdin) # see native/unused_stdin.c
   install(TARGETS pliant_native DESTINATION pliant)
   install(TARGETS pliant_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  # The licences of the libraries that are linked in, as Debian's packages have them.
+  foreach(library libjansson libminizip libnanopb libxxhash zlib1g)
+    file(REAL_PATH /usr/share/doc/${library}-dev/copyright licence)
+    install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME ${library}.txt)
+  endforeach()
 endif()

@@ -1,12 +1,19 @@
 """What `cmake --install` and `pip install` give, used from outside the source tree."""
 
 import importlib.util
+import json
 import os
 import re
+import subprocess
 import sys
+import sysconfig
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -14,18 +21,6 @@ from conftest import ROOT, shell
 from small_models import WEIGHTED, parse
 
 PRINTED_BY_EXAMPLE = "y [0, 3]\ny [1, 3] 4 5 6\ny [2, 3] 4 5 6 14 19 24\n"
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory, build_folder):
-    prefix = tmp_path_factory.mktemp("prefix")
-    shell("cmake", "--install", build_folder, "--prefix", prefix)
-    return prefix
-
-
-@pytest.fixture(scope="module")
-def libraries(prefix):
-    return next(prefix.rglob("libpliant.a")).parent
 
 
 @pytest.fixture
@@ -54,11 +49,14 @@ def test_exports_exactly_what_the_headers_declare(prefix, libraries, name):
     )
 
 
+def needs_only_the_c_library(path):
+    needed = re.findall(r"NEEDED.*\[([\w-]+)", shell("readelf", "-d", path))
+    return "libc" in needed and all(re.fullmatch(r"lib(c|m|dl|pthread)|ld-linux.*", name) for name in needed)
+
+
 def test_the_runtime_is_small_and_needs_only_the_c_library(libraries):
     runtime = libraries / "libpliant_runtime.so"
-    assert runtime.stat().st_size < 200_000
-    needed = re.findall(r"NEEDED.*\[([\w-]+)", shell("readelf", "-d", runtime))
-    assert "libc" in needed and all(re.fullmatch(r"lib(c|m|dl|pthread)|ld-linux.*", name) for name in needed)
+    assert runtime.stat().st_size < 200_000 and needs_only_the_c_library(runtime)
 
 
 def test_the_example_builds_with_pkg_config(libraries, model, tmp_path):
@@ -93,16 +91,97 @@ def test_the_documented_deployment(prefix, libraries, model, tmp_path, compiler,
     assert shell("./a.out", cwd=tmp_path) == "2 rows, starting with 9\n"
 
 
+@pytest.fixture
+def compiled(command, model, tmp_path):
+    command("compile", model, "--dim", "n=..50", "-o", tmp_path / "model.pliant")
+    return tmp_path / "model.pliant"
+
+
+def requests():
+    """Rows of many lengths, of which the model refuses those past 50, and the answers."""
+    rows = [np.arange(2 * (number % 53)).reshape(-1, 2) + number for number in range(300)]
+    return [(x.tolist(), x @ [[1, 2, 3], [4, 5, 6]] if len(x) <= 50 else None) for x in rows]
+
+
+def test_the_cpp_server(libraries, compiled, tmp_path):
+    options = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", tmp_path / "serve"]
+    shell("c++", ROOT / "examples/serve.cpp", *flags(libraries, "pliant_runtime"), *options)
+    lines = "".join(" ".join(str(x) for row in rows for x in row) + "\n" for rows, _ in requests())
+    answers = shell(tmp_path / "serve", compiled, input=lines).splitlines()
+    for answer, (_, expected) in zip(answers, requests(), strict=True):
+        if expected is None:
+            assert answer.startswith("error: input 'x'")
+        else:
+            assert list(map(float, answer.split())) == expected.ravel().tolist()
+
+
 @pytest.mark.full
-def test_the_wheel_works_in_a_fresh_environment(model, tmp_path):
-    uv, environment = Path(sys.executable).with_name("uv"), {**os.environ, "PYTHONPATH": ""}
-    shell(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, ROOT, env=environment)
+def test_the_go_server(libraries, compiled, tmp_path):
+    paths = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
+    # Go's cache does not notice that the library has moved, but it does notice a new flag.
+    environment = {**os.environ, **paths, "CGO_LDFLAGS": f"-L{libraries}"}
+    shell("go", "build", ROOT / "examples/serve.go", cwd=tmp_path, env=environment)
+    arguments = [tmp_path / "serve", compiled, "127.0.0.1:0"]
+    with (
+        subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True, env=environment) as server,
+        ExitStack() as stack,
+    ):
+        stack.callback(server.kill)
+        address = server.stdout.readline().split("//")[1].strip()
+
+        def check(request):
+            rows, expected = request
+            with closing(HTTPConnection(address)) as connection:
+                connection.request("POST", "/", json.dumps(rows))
+                response = connection.getresponse()
+                if expected is None:
+                    assert response.status == 400 and b"input 'x'" in response.read()
+                else:
+                    assert json.load(response) == {
+                        "shape": [len(rows), 3],
+                        "elements": expected.ravel().tolist(),
+                    }
+
+        with ThreadPoolExecutor(8) as clients:
+            list(clients.map(check, requests()))
+
+
+@pytest.mark.full
+def test_a_wheel_from_git_works_in_a_fresh_environment(model, tmp_path):
+    def run(program, *arguments):
+        return shell(
+            tmp_path / "venv/bin" / program, *arguments, cwd=tmp_path, env={**os.environ, "PYTHONPATH": ""}
+        )
+
+    # A repository with the working tree as it is, so that the test also sees what is not yet committed.
+    git = ["git", f"--git-dir={tmp_path}/repository", "-c", "user.name=test", "-c", "user.email=test@test"]
+    shell(*git, "init", "--bare")
+    shell(*git, f"--work-tree={ROOT}", "add", "--all", cwd=ROOT)
+    shell(*git, f"--work-tree={ROOT}", "commit", "--message", "all", cwd=ROOT)
+    shell(sys.executable, "-m", "venv", tmp_path / "venv")
+    run("pip", "wheel", "--no-deps", f"git+file://{tmp_path}/repository")
+
     (wheel,) = tmp_path.glob("pliant-*-abi3-*.whl")
-    assert wheel.stat().st_size < 5_000_000 and "pliant/py.typed" in zipfile.ZipFile(wheel).namelist()
-    shell(uv, "venv", "--python", sys.executable, tmp_path / "venv")
-    shell(uv, "pip", "install", "--python", tmp_path / "venv", wheel)
-    shell(tmp_path / "venv/bin/pliant", "compile", model, "-o", tmp_path / "model.pliant")
-    script = "import pliant; print(pliant.load('model.pliant')([[1, 1]]))"
-    assert (
-        shell(tmp_path / "venv/bin/python", "-c", script, cwd=tmp_path, env=environment) == "[[5. 7. 9.]]\n"
-    )
+    names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}
+    assert wheel.stat().st_size < 5_000_000
+    assert names >= {
+        "py.typed",
+        "_native.pyi",
+        "libjansson.txt",
+        "libminizip.txt",
+        "libnanopb.txt",
+        "zlib1g.txt",
+    }
+    run("pip", "install", wheel)
+    assert re.findall(r"^\w+", run("pip", "freeze"), re.MULTILINE) == ["numpy", "pliant"]
+    (native,) = tmp_path.glob("venv/lib/*/site-packages/pliant/_native.abi3.so")
+    assert needs_only_the_c_library(native) and needs_only_the_c_library(tmp_path / "venv/bin/pliant")
+    assert shell("nm", "-D", "--defined-only", "--just-symbols", native) == "PyInit__native\n"
+
+    run("pliant", "compile", model, "-o", "model.pliant")
+    for call in ["load('model.pliant')", "compile('model.onnx')"]:
+        assert run("python", "-c", f"import pliant; print(pliant.{call}([[1, 1]]))") == "[[5. 7. 9.]]\n"
+
+    (native.parent.parent / "with_torch.pth").write_text(sysconfig.get_path("purelib"))
+    script = "import torch; print(torch.compile(lambda x: x * x + 1, backend='pliant')(torch.arange(3.0)))"
+    assert run("python", "-c", script) == "tensor([1., 2., 5.])\n"

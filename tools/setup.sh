@@ -1,5 +1,5 @@
 #!/bin/sh
-# usage: tools/setup.sh VENV demo|test|bench
+# usage: tools/setup.sh VENV demo|test|full|bench
 # Installs the system packages that are missing, on Debian or Ubuntu, and one of pyproject.toml's groups of
 # Python packages into the virtual environment VENV.
 set -eu
@@ -11,6 +11,7 @@ packages="$packages libjansson-dev libminizip-dev zlib1g-dev"
 [ "$group" = demo ] || packages="$packages libopenmpi-dev openmpi-bin iproute2"
 [ "$group" = demo ] || packages="$packages lld qemu-user"
 [ "$group" = demo ] || [ "$(uname -m)" = aarch64 ] || packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross"
+[ "$group" != full ] || packages="$packages git golang-go"
 
 is_installed() { dpkg-query -W -f '${Status}' "$1" 2>/dev/null | grep -q 'ok installed'; }
 apt_get() {
