@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { USUAL_LENGTH = 1024 }; // what is shorter is formatted only once
+
 // Lengthens the text and returns where the new bytes go. A zero always follows them.
 static char *extend(Text *text, size_t length) {
     if (text->length + length >= text->capacity) {
@@ -21,9 +23,13 @@ void text_append(Text *text, const void *bytes, size_t length) {
 void text_vprintf(Text *text, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    char line[USUAL_LENGTH];
+    int length = vsnprintf(line, sizeof line, format, again);
     va_end(again);
-    if (length > 0) vsnprintf(extend(text, (size_t)length), (size_t)length + 1, format, arguments);
+    if (length < USUAL_LENGTH)
+        text_append(text, line, length > 0 ? (size_t)length : 0);
+    else
+        vsnprintf(extend(text, (size_t)length), (size_t)length + 1, format, arguments);
 }
 
 void text_printf(Text *text, const char *format, ...) {

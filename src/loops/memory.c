@@ -6,10 +6,13 @@ enum { WEIGHT_ALIGNMENT = 64, SMALL_WEIGHT_BYTES = 32 << 10, MAX_COMPARED_SLOTS 
 
 // Large weights lie in order of use with nothing between them, so that reading ahead finds the next layer's.
 static void place_weights(Plan *plan) {
+    Storage *previous = NULL;
     for (int large = 0; large <= 1; large++)
         each (weight, plan->weights) {
             int64_t bytes = value_bytes(plan->g, (*weight)->tensor)->constant;
             if ((bytes > SMALL_WEIGHT_BYTES) != large) continue;
+            if (previous) previous->following_bytes = bytes;
+            previous = *weight;
             (*weight)->index = plan->weight_bytes;
             plan->weight_bytes += (bytes + WEIGHT_ALIGNMENT - 1) / WEIGHT_ALIGNMENT * WEIGHT_ALIGNMENT;
         }

@@ -28,6 +28,7 @@ typedef struct Storage {
     struct Storage *continues; // it starts as a copy of this, which is done with, and so it takes that over
     bool lasting;              // it is computed in a loop's first iteration, for all of them
     Values given;              // to the cell of an `if`, by its branches, if each could as well be an output
+    int64_t following_bytes;   // of a weight: the size of the one that lies after it
 } Storage;
 
 typedef struct Plan Plan;

@@ -67,14 +67,12 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
 }
 
 static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
-    int64_t last = -1;
+    const Storage *last = NULL;
     each (buffer, k->buffers) {
         const Storage *storage = (*buffer)->count ? NULL : map_get(&plan->storage, (*buffer)->tensor);
-        if (storage && storage->area == IN_WEIGHTS && storage->index > last) last = storage->index;
+        if (storage && storage->area == IN_WEIGHTS && (!last || storage->index > last->index)) last = storage;
     }
-    each (weight, plan->weights)
-        if ((*weight)->index > last) return value_bytes(plan->g, (*weight)->tensor)->constant;
-    return 0;
+    return last ? last->following_bytes : 0;
 }
 
 // A gather touches no more of its table than it has terms.
