@@ -120,9 +120,24 @@ def pt2_with(document):
     return file.getvalue()
 
 
-def pt2_of_nodes(count):
-    module = {"graph": {"nodes": [{}] * count}, "signature": {}}
-    return pt2_with(json.dumps({"schema_version": {"major": 8}, "graph_module": module}))
+def pt2_of(graph, signature):
+    module = {"graph": graph, "signature": signature}
+    return pt2_with(
+        json.dumps({"schema_version": {"major": 8}, "graph_module": module, "range_constraints": {}})
+    )
+
+
+def pt2_of_size(expression):
+    """It returns its input, whose sizes are n, m and the expression."""
+    n, m = "Symbol('n')", "Symbol('m')"
+    sizes = [{"as_expr": {"expr_str": size}} for size in (n, m, expression(n, m))]
+    graph = {"nodes": [], "tensor_values": {"x": {"dtype": 7, "layout": 7, "sizes": sizes}}}
+    x = {"arg": {"as_tensor": {"name": "x"}}}
+    return pt2_of(graph, {"input_specs": [{"user_input": x}], "output_specs": [{"user_output": x}]})
+
+
+def nested_divisions(depth):
+    return pt2_of_size(lambda n, m: f"FloorDiv({n}{f', {m}' * depth})")
 
 
 @pytest.mark.parametrize(
@@ -151,12 +166,23 @@ def test_inside_and_past_a_limit(compile_capped, build, inside, past, message):
         lambda: with_nodes(of_rank(1), field(1, field(4, b"Neg")) * MAX_NODES),
         lambda: calling_functions(40, calls=2),
         lambda: "input x: f32[n]\n" + "".join(f"y{k}[i<n]=x[i]+{k}\n" for k in range(MAX_NODES + 1)),
-        lambda: pt2_of_nodes(MAX_NODES + 1),
+        lambda: pt2_of({"nodes": [{}] * (MAX_NODES + 1)}, {}),
     ],
     ids=["onnx", "functions", "text", "pt2"],
 )
 def test_too_many_nodes(compile_capped, build):
     assert f"more than {MAX_NODES} nodes" in compile_capped(build())
+
+
+@pytest.mark.parametrize("inside", [500, pytest.param(4000, marks=pytest.mark.full)])
+def test_a_deep_size(compile_capped, inside):
+    assert compile_capped(nested_divisions(inside)) == ""
+    assert "more than 4096 levels" in compile_capped(nested_divisions(10**5))
+
+
+def test_a_size_that_doubles_at_each_level(compile_capped):
+    model = pt2_of_size(lambda n, m: "Pow(Max(" * 40 + n + f", {m}), Integer(2))" * 40)
+    assert "more than 2^20 operations" in compile_capped(model)
 
 
 def test_nested_json(compile_capped):

@@ -5,6 +5,8 @@
 #include "arith/nodes.h"
 
 enum { FIRST_BUCKETS = 1024, FIRST_SCRATCH_BYTES = 32 << 10 };
+// Walks recurse, and visit a shared part once for each of its uses.
+enum { MAX_DEPTH = 4096, MAX_WEIGHT = 1 << 20 };
 
 Interner *interner_new(Job *job) {
     return keep(job, Interner, {.buckets = allocate(job, Node *, FIRST_BUCKETS), .capacity = FIRST_BUCKETS});
@@ -89,6 +91,7 @@ static const Expr *new_sum(Arith *a, uint64_t hash, int64_t constant, int count,
         each_factor (factor, &terms[k]) {
             node->variables |= atom_node(*factor)->variables;
             node->kinds |= atom_node(*factor)->kinds;
+            if (atom_node(*factor)->depth > node->depth) node->depth = atom_node(*factor)->depth;
             weight += atom_node(*factor)->weight;
         }
     }
@@ -155,6 +158,7 @@ static const Expr *intern(Arith *a, Atom atom) {
     for (int k = 0; k < atom_arity(&atom); k++) {
         node->variables |= expr_variables(atom.args[k]);
         node->kinds |= expr_node(atom.args[k])->kinds;
+        if (expr_node(atom.args[k])->depth >= node->depth) node->depth = expr_node(atom.args[k])->depth + 1;
         weight += atom.args[k]->weight;
     }
     node->weight = saturated(weight);
@@ -163,6 +167,8 @@ static const Expr *intern(Arith *a, Atom atom) {
     a->interner->tolerant = false;
     node->alone = intern_sum(a, 0, 1, &(Term){1, 1, &node->self});
     a->interner->tolerant = tolerant;
+    if (node->depth > MAX_DEPTH) interner_overflow(a, "more than 4096 levels");
+    if (weight > MAX_WEIGHT) interner_overflow(a, "more than 2^20 operations");
     return node->alone;
 }
 

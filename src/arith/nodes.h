@@ -31,6 +31,7 @@ typedef struct {
     Expr expr;
     VariableMask variables;
     unsigned kinds; // a bit for each kind of atom, at any depth
+    int depth;      // of atoms inside each other
     Term terms[];
 } ExprNode;
 
@@ -53,7 +54,7 @@ typedef struct {
     const Expr *alone; // the atom as an expression
     VariableMask variables;
     unsigned kinds;
-    int weight;
+    int weight, depth;
     Known known;
     Vec(int) mentions;       // of a variable: the places in the list of facts of those that have it
     int moves[SAMPLE_COUNT]; // of a variable: how far it is from where it starts in each sample

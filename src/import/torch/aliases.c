@@ -5,10 +5,7 @@
 // inverse.
 #include "import/torch/importer.h"
 
-Tensor *storage_of(Tensor *tensor) {
-    while (tensor->base) tensor = tensor->base;
-    return tensor;
-}
+Tensor *storage_of(Tensor *tensor) { return tensor->base ? tensor->storage : tensor; }
 
 static Call with_first_argument(const Call *c, Value *value) {
     Call copy = copy_of_call(c);
@@ -41,7 +38,7 @@ void become_alias(Tensor *alias, Tensor *tensor) {
     Json meta = alias->meta;
     *alias = *tensor;
     alias->meta = meta;
-    if (!tensor->base) alias->base = tensor;
+    if (!tensor->base) alias->base = alias->storage = tensor;
 }
 
 void tensor_write(Graph *g, Tensor *tensor, Value *value) {
@@ -94,6 +91,7 @@ void link_view(Call *c, int output) {
     Tensor *source = operand(c, "self"), *result = c->node->results.items[output];
     if (!source || !result->meta || (c->op->traits & MAY_COPY && was_copied(c, source, result))) return;
     result->base = c->op->traits & OF_STORAGE ? storage_of(source) : source;
+    result->storage = storage_of(source);
     result->view = c;
     result->output = output;
     result->writes = storage_of(source)->writes;

@@ -35,11 +35,12 @@ extern const Operator ATEN_ELEMENTWISE[], ATEN_VIEWS[], ATEN_SHAPES[], ATEN_FACT
 // A tensor or a Python number. Ops in place replace its value.
 typedef struct Tensor {
     Value *value;
-    Json meta;           // its type and strides as they were traced; NULL for a number
-    struct Tensor *base; // what it is a view of, if anything,
-    Call *view;          // by this call, or else the whole of it,
-    int output;          // as this result
-    int writes;          // to its storage so far, or for a view until `value` was made
+    Json meta;              // its type and strides as they were traced; NULL for a number
+    struct Tensor *base;    // what it is a view of, if anything,
+    Call *view;             // by this call, or else the whole of it,
+    int output;             // as this result
+    struct Tensor *storage; // of a view: the last in its chain of bases
+    int writes;             // to its storage so far, or for a view until `value` was made
 } Tensor;
 typedef Vec(Tensor *) Tensors;
 

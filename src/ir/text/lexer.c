@@ -37,15 +37,12 @@ Lexer lexer_new(Job *job, Bytes text) {
     text_append(&copy, text.data, text.size);
     const char *begin = text_string(&copy);
     Lexer lexer = {job, begin + text.size};
-    lexer.next = token_after(&lexer, (Token){TOKEN_END, 1, begin, begin, begin});
+    lexer.next = token_after(&lexer, (Token){TOKEN_END, 1, 1, begin, begin});
     return lexer;
 }
 
 void locate(Lexer *l, Token token) {
-    if (l->formula) return;
-    size_t column = 1;
-    for (const char *c = token.line_begin; c < token.begin; c++) column += (*c & 0xc0) != 0x80; // in UTF-8
-    l->job->where = formatted(l, "line %d, column %zu", token.line, column);
+    if (!l->formula) l->job->where = formatted(l, "line %d, column %d", token.line, token.column);
 }
 
 void fail_at(Lexer *l, Token token, const char *format, ...) {
@@ -103,9 +100,11 @@ static const char *symbol_end(Lexer *l, Token token) {
 
 Token token_after(Lexer *l, Token token) {
     const char *c = token.end;
-    for (bool in_comment = false; c < l->end && (in_comment || is_space(*c) || *c == '#'); c++) {
+    for (bool in_comment = false; c < l->end && (in_comment || is_space(*c) || *c == '#'); c++)
         in_comment = !ends_line(c) && (in_comment || *c == '#');
-        if (ends_line(c)) token = (Token){.line = token.line + 1, .line_begin = c + 1};
+    for (const char *passed = token.begin; passed < c; passed++) {
+        token.line += ends_line(passed);
+        token.column = ends_line(passed) ? 1 : token.column + ((*passed & 0xc0) != 0x80); // in UTF-8
     }
     token.begin = token.end = c;
     if (c == l->end) {

@@ -8,8 +8,8 @@ typedef enum { TOKEN_END, TOKEN_NAME, TOKEN_NUMBER, TOKEN_STRING, TOKEN_SYMBOL }
 
 typedef struct {
     TokenKind kind;
-    int line;
-    const char *line_begin, *begin, *end;
+    int line, column;
+    const char *begin, *end;
 } Token;
 
 typedef struct {
