@@ -36,11 +36,9 @@ static void describe_effects(const Plan *plan, Op op, const char *title, Text *o
 
 static void describe_kernels(const Host *host, Text *out) {
     text_printf(out, "kernels: %d, in %d steps\n", host->kernels.count, host->steps.count);
-    const Note *first = host->steps.items; // kernels are listed in order of first use
-    each (kernel, host->kernels) {
-        while (first->text != (*kernel)->name) first++;
-        text_printf(out, "  %3d x %-28s first for %s\n", (*kernel)->uses, (*kernel)->name, first->origin);
-    }
+    each (kernel, host->kernels)
+        text_printf(out, "  %3d x %-28s first for %s\n", (*kernel)->uses, (*kernel)->name,
+                    origin_string(host->plan->g, (*kernel)->origin));
 }
 
 const char *describe_plan(const Host *host) {

@@ -17,6 +17,7 @@ const KernelSource *share_kernel(Host *host, const Kernel *kernel, const char *t
     KernelSource *source = map_get_named(&host->kernels_by_text, text);
     if (!source) {
         source = keep(host, KernelSource, {formatted(host, "%s_%d", kernel->name, host->kernels.count)});
+        source->origin = kernel->origin;
         Text named = text_new(host->job);
         const char *rest = text;
         for (const char *mark; (mark = strchr(rest, '@')); rest = mark + 1)

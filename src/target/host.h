@@ -8,6 +8,7 @@
 // A kernel's source. Layers that are alike share one.
 typedef struct {
     const char *name, *text;
+    const Origin *origin; // of its first use
     int uses;
 } KernelSource;
 typedef Vec(KernelSource *) KernelSources;
