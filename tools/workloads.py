@@ -305,6 +305,14 @@ WORKLOADS["minilm-quantized"] = replace(
     published=lambda: zoo.onnx_file("minilm-quantized"),
 )
 
+WORKLOADS["gpt2"] = Workload(
+    "gpt2",
+    lambda: first_output(
+        pretrained("AutoModelForCausalLM", "openai-community/gpt2", use_cache=False), "input_ids"
+    ),
+    {"input_ids": TEXT["input_ids"]},
+)
+
 
 def minilm_shaped() -> nn.Module:
     config = transformers.BertConfig(

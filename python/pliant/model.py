@@ -1,12 +1,13 @@
 """Compiled models."""
 
+import contextlib
 import difflib
 import functools
 import operator
 import os
 import sys
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypedDict, Unpack
 
 from pliant import _native, tensors
 from pliant.errors import InputError, UsageError
@@ -109,6 +110,13 @@ class Model:
         if self._must_join:
             self._runner, self._must_join = self._new_runner(False), False
 
+    def _refuse(self, error: InputError) -> NoReturn:
+        """The other ranks are in their run by now. One without inputs fails theirs too."""
+        if self.ranks > 1:
+            with contextlib.suppress(InputError):
+                self._run(())
+        raise error
+
     def _run(self, values: tuple[Any, ...]) -> list[Any]:
         if self._must_join:
             self._join()
@@ -116,11 +124,14 @@ class Model:
         if outputs is not None:
             return outputs
         # Something is not a plain NumPy array.
-        if len(values) > len(self.inputs):
-            raise InputError(f"too many inputs: expected {len(self.inputs)}, got {len(values)}")
-        torch = tensors.torch_if_among(values)
-        converted = tuple(map(tensors.convert, values, self.inputs))
-        device, stream = tensors.device_and_stream(torch, values) or (self._device, 0)
+        try:
+            if len(values) > len(self.inputs):
+                raise InputError(f"too many inputs: expected {len(self.inputs)}, got {len(values)}")
+            torch = tensors.torch_if_among(values)
+            converted = tuple(map(tensors.convert, values, self.inputs))
+            device, stream = tensors.device_and_stream(torch, values) or (self._device, 0)
+        except InputError as error:
+            self._refuse(error)
         outputs = self._runner.run(converted, torch is not None, device, stream)
         assert outputs is not None
         return [torch.from_dlpack(output) for output in outputs] if torch else outputs
@@ -131,9 +142,11 @@ class Model:
         for name, value in named.items():
             position = self._positions.get(name)
             if position is None:
-                raise InputError(f"the model has no input {name!r}; {hint(name, self._positions, 'inputs')}")
+                self._refuse(
+                    InputError(f"the model has no input {name!r}; {hint(name, self._positions, 'inputs')}")
+                )
             if position < len(values):
-                raise InputError(f"input {name!r} is given both by position and by name")
+                self._refuse(InputError(f"input {name!r} is given both by position and by name"))
             arranged[position] = value
         return tuple(arranged)
 

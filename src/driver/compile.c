@@ -11,6 +11,7 @@
 #include "ir/text_form.h"
 #include "loops/state.h"
 #include "passes/passes.h"
+#include "passes/shard/shard.h"
 #include "target/toolchain.h"
 
 typedef struct {
@@ -53,48 +54,83 @@ static void begin_stage(const Options *options, const char *stage) {
     if (options->given.on_stage) options->given.on_stage(options->given.on_stage_argument, stage);
 }
 
+static Package *add_text(Text *text, const char *more) {
+    text_printf(text, "%s", more);
+    return NULL;
+}
+
+// Takes one program from its graph to a package. If text was asked for, it adds that and returns NULL.
+static Package *compile_program(Graph *g, const Options *options, Text *text) {
+    run_late_passes(g);
+    if (options->emit == EMIT_GRAPH) {
+        graph_print(g, text, false);
+        return NULL;
+    }
+    if (options->emit == EMIT_HEADER) return add_text(text, standalone_header(g, options->given.name));
+    begin_stage(options, "planning loops and memory");
+    move_into_rooms(g);
+    Host host = {g->job, plan_graph(g, options->target->schedule)};
+    if (options->emit == EMIT_LOOPS) {
+        plan_print(host.plan, text);
+        return NULL;
+    }
+    begin_stage(options, "writing the kernels");
+    const char *source = options->target->print(&host);
+    if (options->emit == EMIT_SOURCE) return add_text(text, source);
+
+    Package *package = keep(g, Package, package_of(&host));
+    if (options->emit == EMIT_C)
+        return add_text(text, standalone_source(&host, source, package, options->given.name));
+    begin_stage(options, "building native code");
+    options->target->build(&host, &options->given, package);
+    package->page = page_pack(&host);
+    return package;
+}
+
+// A sharded model has a program for each rank.
+static Package *compile_shares(Graph *g, const Sharding *sharding, const Options *options, Text *text) {
+    Text plan = text_new(g->job);
+    describe_sharding(sharding, &plan);
+    Package *first = NULL, **next = &first;
+    for (int rank = 0; rank < g->ranks.count; rank++) {
+        text_printf(text, "%s rank %d\n", options->emit == EMIT_SOURCE ? "//" : "#", rank);
+        take_share(sharding, rank);
+        *next = compile_program(g, options, text);
+        if (!*next) continue;
+        text_printf(&plan, "  weights of rank %d: %lld bytes\n", rank, (long long)(*next)->weight_bytes);
+        next = &(*next)->next;
+    }
+    int rank = 0;
+    for (Package *package = first; package; package = package->next)
+        package->report =
+            formatted(g, "%s\nThe rest is of rank %d.\n\n%s", text_string(&plan), rank++, package->report);
+    return first;
+}
+
 static void compile(Job *job, const void *argument, pliant_result *result) {
     const Request *request = argument;
     Graph *g = graph_new(job);
-    Text text = text_new(job);
     result->misuse = true;
     Options options = read_options(g, request->options);
     result->misuse = false;
+    Bytes mpi_plugin = g->ranks.count > 1 && options.emit == EMIT_FILE ? build_mpi_plugin(job) : (Bytes){0};
     begin_stage(&options, "reading the model");
     import_model(g, request, options.given.outputs);
     result->misuse = true;
-    check_ranges_are_used(g);
+    check_names_are_used(g);
     for (const char *const *state = options.given.states; state && *state; state++) tie_ports(g, *state);
     result->misuse = false;
 
     begin_stage(&options, "optimising the graph");
-    run_passes(g);
-    if (options.emit == EMIT_GRAPH) {
-        graph_print(g, &text, false);
-        return result_set_text(job, result, text_string(&text));
-    }
-    if (options.emit == EMIT_HEADER)
-        return result_set_text(job, result, standalone_header(g, options.given.name));
-    begin_stage(&options, "planning loops and memory");
-    move_into_rooms(g);
-    Host host = {job, plan_graph(g, options.target->schedule)};
-    if (options.emit == EMIT_LOOPS) {
-        plan_print(host.plan, &text);
-        return result_set_text(job, result, text_string(&text));
-    }
-    begin_stage(&options, "writing the kernels");
-    const char *source = options.target->print(&host);
-    if (options.emit == EMIT_SOURCE) return result_set_text(job, result, source);
-
-    Package package = package_of(&host);
-    if (options.emit == EMIT_C)
-        return result_set_text(job, result, standalone_source(&host, source, &package, options.given.name));
-    begin_stage(&options, "building native code");
-    options.target->build(&host, &options.given, &package);
-    if (g->ranks.count > 1) package.mpi_plugin = build_mpi_plugin(job);
+    run_early_passes(g);
+    Text text = text_new(job);
+    const Sharding *sharding = choose_sharding(g);
+    Package *package =
+        sharding ? compile_shares(g, sharding, &options, &text) : compile_program(g, &options, &text);
+    if (!package) return result_set_text(job, result, text_string(&text));
     begin_stage(&options, "packing the file");
-    package.page = page_pack(&host);
-    result->file = package_write(&package);
+    package->mpi_plugin = mpi_plugin;
+    result->file = package_write(package);
 }
 
 pliant_result *pliant_compile_file(const char *path, const pliant_compile_options *options) {

@@ -82,6 +82,22 @@ static void read_groups(Graph *g, const char *text) {
                   keep(g, RankGroups, groups_listed(g, ranks.items, ranks.count, size)));
 }
 
+static void read_shard(Graph *g, const char *text) {
+    if (!strcmp(text, "auto")) {
+        g->ranks.shards_weights = true;
+        return;
+    }
+    const char *equals = strrchr(text, '='), *cursor = equals ? equals + 1 + (equals[1] == '-') : "";
+    int64_t axis = read_bound(&cursor, MAX_SIZE);
+    require(g, axis <= MAX_RANK && !*cursor,
+            "expected auto, or a tensor and an axis such as fc1.weight=0, but got '%s'", text);
+    ShardWish wish = {formatted(g, "%.*s", (int)(equals - text), text),
+                      (int)(equals[1] == '-' ? -axis : axis)};
+    each (other, g->ranks.wishes)
+        require(g, strcmp(other->name, wish.name), "the tensor '%s' is sharded twice", wish.name);
+    push(g, &g->ranks.wishes, wish);
+}
+
 static void read_ranks(Graph *g, const Options *options) {
     const pliant_compile_options *given = &options->given;
     require(g, 0 <= given->ranks && given->ranks <= MAX_RANKS, "there can be from 1 to %d ranks, not %d",
@@ -91,13 +107,13 @@ static void read_ranks(Graph *g, const Options *options) {
             "several ranks run only on CPUs; compile for one rank, or with --target cpu");
     g->ranks.ragged = (RaggedLowering)choose(g, "ragged lowering", given->ragged, 3,
                                              (const char *[]){"direct", "dense", "two-level"});
-    require(g, !given->shards, "sharding is not supported");
     g->ranks.per_host = given->ranks_per_host;
     if (g->ranks.ragged == RAGGED_TWO_LEVEL)
         require(g, g->ranks.per_host > 0, "the two-level lowering needs the number of ranks per host");
     else
         require(g, !g->ranks.per_host, "the number of ranks per host is only for the two-level lowering");
     for (const char *const *groups = given->groups; groups && *groups; groups++) read_groups(g, *groups);
+    for (const char *const *shard = given->shards; shard && *shard; shard++) read_shard(g, *shard);
 }
 
 Options read_options(Graph *g, const pliant_compile_options *given) {
@@ -125,7 +141,8 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     return options;
 }
 
-void check_ranges_are_used(Graph *g) {
+void check_names_are_used(Graph *g) {
+    each (wish, g->ranks.wishes) require(g, wish->value, "the model has no tensor '%s' to shard", wish->name);
     each (range, g->ranges) {
         Text names = text_new(g->job);
         bool used = false;

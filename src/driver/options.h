@@ -13,5 +13,5 @@ typedef struct {
 
 // Also gives the graph its ranges, its padding and its ranks. `given` may be null, or from an older header.
 Options read_options(Graph *g, const pliant_compile_options *given);
-// Fails if a range names a dimension that the imported model lacks.
-void check_ranges_are_used(Graph *g);
+// Fails if the options name a dimension or a tensor that the imported model lacks.
+void check_names_are_used(Graph *g);

@@ -126,6 +126,7 @@ static Text description(const Package *package) {
             text_printf(&out, ", traced from %lld", (long long)dimension->traced_low);
         text_printf(&out, "\n");
     }
+    if (g->ranks.count > 1) text_printf(&out, "ranks: %d\n", g->ranks.count);
     write_string(&out, package->report);
     return out;
 }

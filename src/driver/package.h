@@ -36,10 +36,10 @@ typedef struct Package {
     Vec(Weight) weights;
     int64_t weight_bytes;
     Notes checks, steps;
-    const char *report;         // what `pliant show` prints below the signature
-    Bytes page;                 // see page.h; it may be empty
-    Bytes mpi_plugin;           // if there are several ranks
-    const struct Package *next; // if each rank has a package of its own: that of the next
+    const char *report;   // what `pliant show` prints below the signature
+    Bytes page;           // see page.h; it may be empty
+    Bytes mpi_plugin;     // if there are several ranks
+    struct Package *next; // if each rank has a package of its own: that of the next
 } Package;
 
 // A type and a shape, with dimensions as the model names them: "f32[batch, 384]".

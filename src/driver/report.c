@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ir/exchange.h"
+
 const char *described_message(Graph *g, const Value *check) {
     Text text = text_new(g->job);
     const char *rest = check->message;
@@ -34,6 +36,22 @@ static void describe_effects(const Plan *plan, Op op, const char *title, Text *o
         text_printf(out, "%s:%s\n%s\n", title, lines.length ? "" : " none", text_string(&lines));
 }
 
+static void describe_exchanges(const Host *host, Text *out) {
+    Graph *g = host->plan->g;
+    text_printf(out, "exchanges: %d\n", host->exchanges);
+    int number = 0;
+    each (step, host->plan->steps) {
+        const Exchange *exchange = step->effect ? step->effect->exchange : NULL;
+        if (!exchange) continue;
+        text_printf(out, "  %d: %s into %s", number++, EXCHANGE_NAMES[exchange->kind],
+                    port_text(g, exchange->result));
+        if (!is_one_group(g, &exchange->groups))
+            text_printf(out, " in %s", groups_string(g, &exchange->groups));
+        text_printf(out, ", for %s\n", origin_string(g, step->effect->origin));
+    }
+    text_printf(out, "\n");
+}
+
 static void describe_kernels(const Host *host, Text *out) {
     text_printf(out, "kernels: %d, in %d steps\n", host->kernels.count, host->steps.count);
     each (kernel, host->kernels)
@@ -47,6 +65,7 @@ const char *describe_plan(const Host *host) {
     describe_effects(plan, OP_CHECK, "run-time checks", &out);
     describe_effects(plan, OP_SIZE, "sizes read at run time", &out);
     if (plan->g->padding_note) text_printf(&out, "padding: %s\n\n", plan->g->padding_note);
+    if (plan->g->ranks.count > 1) describe_exchanges(host, &out);
     describe_kernels(host, &out);
     text_printf(&out, "\nmemory:\n  weights: %lld bytes\n", (long long)plan->weight_bytes);
     each (bytes, plan->slot_bytes)

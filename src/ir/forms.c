@@ -62,8 +62,7 @@ Map guarded_parts(Graph *g, const Scalars *parts) {
     return guarded;
 }
 
-// The one reduction of a compute, if it is reached at every position.
-static const Scalar *unguarded_reduction(Graph *g, const Value *value) {
+const Scalar *unguarded_reduction(Graph *g, const Value *value) {
     const Scalar *reduction = value->op == OP_COMPUTE ? scalar_reduction(value->body) : NULL;
     if (!reduction) return NULL;
     Scalars parts = scalar_parts(g, value->body);

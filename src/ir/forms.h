@@ -59,6 +59,8 @@ const Scalar *below_key(Graph *g, const Scalar *limit, const Scalar *x, double o
 // Whether the loads of x that no guard inside it protects are in range, under the facts.
 bool loads_in_range(Graph *g, const Scalar *x);
 
+// The one reduction of a compute, if it is reached at every position.
+const Scalar *unguarded_reduction(Graph *g, const Value *value);
 // Whether x reads constants, and nothing else.
 bool reads_only_constants(Graph *g, const Scalar *x);
 // The parts of x that are reached only where a guard holds, as a set.

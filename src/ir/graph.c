@@ -124,6 +124,23 @@ Value *graph_input(Graph *g, const char *name, Type type, Shape shape) {
     Value *value = keep(g, Value, {OP_INPUT, type, shape, shape, .origin = g->origin});
     map_put_named(g->job, &g->inputs_by_name, name, value);
     push(g, &g->inputs, (Port){name, value});
+    return graph_name_tensor(g, name, value);
+}
+
+// A computed tensor that is to be split is kept in memory, or fusion would leave nothing to split.
+Value *graph_name_tensor(Graph *g, const char *name, Value *value) {
+    each (wish, g->ranks.wishes) {
+        if (strcmp(wish->name, name) != 0) continue;
+        int rank = value->shape.rank;
+        require(g, -rank <= wish->axis && wish->axis < rank,
+                "'%s' cannot be sharded along axis %d, since it has the shape %s", name, wish->axis,
+                shape_string(g, &value->shape));
+        if (wish->axis < 0) wish->axis += rank;
+        if (value->op != OP_INPUT && value->op != OP_CONSTANT)
+            value = graph_build(g, (Value){OP_COMPUTE, value->type, value->shape,
+                                           .body = load(g, value, axes_of(g, rank)), .stored = true});
+        wish->value = value;
+    }
     return value;
 }
 

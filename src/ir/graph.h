@@ -136,8 +136,16 @@ typedef enum { PADDING_KEEP, PADDING_ZERO, PADDING_DENSE } Padding;
 
 // How the model is spread over processes.
 typedef enum { RAGGED_DIRECT, RAGGED_DENSE, RAGGED_TWO_LEVEL } RaggedLowering;
+// The user's wish that a tensor be split among the ranks.
+typedef struct {
+    const char *name;
+    int axis;
+    Value *value; // once graph_name_tensor has seen it
+} ShardWish;
 typedef struct {
     int count, per_host;
+    bool shards_weights;
+    Vec(ShardWish) wishes;
     RaggedLowering ragged;
     Map groups;       // the RankGroups that the user has named
     const Expr *rank; // see graph_rank; NULL until it is asked for
@@ -191,6 +199,8 @@ const Expr *graph_seed(Graph *g);
 // This process's rank, as a size.
 const Expr *graph_rank(Graph *g);
 Value *graph_input(Graph *g, const char *name, Type type, Shape shape);
+// Says what the model calls a tensor, and returns the value to use for it from then on.
+Value *graph_name_tensor(Graph *g, const char *name, Value *value);
 void graph_output(Graph *g, const char *name, Value *value);
 
 // Shapes.

@@ -3,7 +3,8 @@
 
 #include "ir/graph.h"
 
-void run_passes(Graph *g);
+void run_early_passes(Graph *g);
+void run_late_passes(Graph *g);
 
 void keep_products_quantized(Graph *g);
 void fold_constants(Graph *g);

@@ -10,5 +10,8 @@ typedef Value *ValueRule(Graph *g, Value *old, Value fields, void *context);
 // there. A value in the set `inlined` is not loaded but computed where it is used.
 void rewrite_graph(Graph *g, ValueRule *rule, void *context, const Map *inlined);
 
+// The fields of a value, reading the replacement of each operand that has one.
+Value with_replacements(Graph *g, const Value *old, const Map *replacements);
+
 // The rule that changes nothing.
 Value *rebuild(Graph *g, Value *old, Value fields, void *context);

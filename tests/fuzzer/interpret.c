@@ -72,7 +72,7 @@ static void run_all(Job *job, void *argument) {
     Bytes model = file_map(job, arguments[1]);
     is_text_form(model) ? graph_parse(g, model) : import_onnx(g, model, NULL, NULL);
     graph_set_origin(g, NULL);
-    if (strcmp(stage, "imported") != 0) run_passes(g);
+    if (strcmp(stage, "imported") != 0) run_early_passes(g), run_late_passes(g);
     if (strcmp(stage, "reparsed") == 0) g = reparsed(g);
     graph_verify(g);
     for (char **folder = arguments + 3; *folder; folder++)

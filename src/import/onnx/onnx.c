@@ -58,7 +58,7 @@ Value *scope_find(Scope *scope, const char *name) {
         if (value) return value;
         const OnnxTensor *tensor = map_get_named(&scope->initializers, name);
         if (!tensor) continue;
-        value = import_tensor(importer, tensor);
+        value = graph_name_tensor(importer->g, name, import_tensor(importer, tensor));
         map_put_named(importer->job, &scope->values, tensor->name, value);
         return value;
     }
@@ -100,7 +100,10 @@ static void import_node(Scope *scope, const OnnxNode *node) {
     for (int k = 0; k < node->outputs.count; k++) {
         if (!wants_output(&call, k)) continue;
         require(g, call.outputs[k], "output %d, '%s', is not supported", k, node->outputs.items[k]);
-        map_put_named(g->job, &scope->values, node->outputs.items[k], call.outputs[k]);
+        const char *name = node->outputs.items[k];
+        Value *value = call.outputs[k];
+        map_put_named(g->job, &scope->values, name,
+                      container_of(value) ? value : graph_name_tensor(g, name, value));
     }
     graph_set_origin(g, outer);
 }

@@ -209,6 +209,8 @@ static void import_node(Scope *scope, Json json) {
         Tensor *result = node->results.items[k];
         if (result->value) continue;
         result->value = as_declared(c, k);
+        if (result->value && node->results.count == 1)
+            result->value = graph_name_tensor(g, g->origin->name, result->value);
         if (result->value && written) {
             tensor_write(g, written, result->value);
             become_alias(result, written);

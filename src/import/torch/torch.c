@@ -34,7 +34,7 @@ static void import_state(Program *p, Variant spec) {
     const char *name = stored_name(p->job, spec);
     graph_set_origin(g, keep(g, Origin, {formatted(g, "weight '%s'", name)}));
     Tensor *tensor = declared_tensor(&p->scope, member(p->job, spec.content, "arg"));
-    tensor->value = import_stored(g, &p->archive, name);
+    tensor->value = graph_name_tensor(g, name, import_stored(g, &p->archive, name));
     if (map_get_named(&p->mutated, name))
         tensor->value = graph_input(g, name, tensor->value->type, tensor->value->shape);
     push(p, &p->states, (State){name, tensor, true});

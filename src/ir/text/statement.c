@@ -185,7 +185,8 @@ static void parse_constant(Parser *p) {
         parse_list(p, type, &shape, 0, &elements);
     else
         parse_element(p, type, &elements);
-    map_put_named(p->job, &p->values, name, graph_constant(p->g, type, shape, data ? data : elements.bytes));
+    Value *constant = graph_constant(p->g, type, shape, data ? data : elements.bytes);
+    map_put_named(p->job, &p->values, name, graph_name_tensor(p->g, name, constant));
 }
 
 // Sizes and checks.
@@ -349,7 +350,8 @@ static void parse_definition(Parser *p, bool stored) {
     begin(p, token, name);
     Ranges ranges = accept_token(p->lexer, "[") ? parse_ranges(p, "]") : (Ranges){0};
     expect(p->lexer, "=");
-    map_put_named(p->job, &p->values, name, parse_right_side(p, &ranges, stored));
+    map_put_named(p->job, &p->values, name,
+                  graph_name_tensor(p->g, name, parse_right_side(p, &ranges, stored)));
 }
 
 static void parse_stored(Parser *p) { parse_definition(p, true); }
