@@ -12,7 +12,7 @@ enum {
 };
 
 // Whether they are faster on this CPU.
-boolean has_spare_adders(void);
+MICRO_KERNEL boolean has_spare_adders(void);
 
 // With which the product of terms k and k + 1 counts in a row's or a column's own sum, for a k in a whole
 // step.
@@ -24,11 +24,12 @@ INLINE i64 prepared_row_length(i64 depth) {
 
 // Scales the rows of a left side for weights whose root mean square is `weight_size`, which is between 2^-30
 // and 2^30. `prepared` is aligned to 64 bytes.
-void prepare_crossed_rows(const f32 *left, const i64 *rows, i64 row_count, i64 depth, f32 weight_size,
-                          f32 *prepared);
+MICRO_KERNEL void prepare_crossed_rows(const f32 *left, const i64 *rows, i64 row_count, i64 depth,
+                                       f32 weight_size, f32 *prepared);
 // multiply_panel but for rounding, given those rows and each column's own sum. It writes PANEL_WIDTH sums in
 // a row. A row that is not finite, or is very large or small, gets the very sums of multiply_panel.
-void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *prepared, const f32 *column_products);
+MICRO_KERNEL void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *prepared,
+                                   const f32 *column_products);
 
 // The part of it that matmul.c's tiles do.
-void take_crossed_steps(PANEL_PARAMETERS(f32, f32, f32));
+MICRO_KERNEL void take_crossed_steps(PANEL_PARAMETERS(f32, f32, f32));

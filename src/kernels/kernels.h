@@ -4,8 +4,9 @@
 
 #include "scalar.h"
 
+// Marks the declaration of each function that is not static, so that a model emitted as C can make it so.
 #ifndef MICRO_KERNEL
-#define MICRO_KERNEL // a model that is emitted as C makes them static
+#define MICRO_KERNEL
 #endif
 
 enum {
