@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import shutil
-import tempfile
 from pathlib import Path
 
 import ml_dtypes
@@ -14,7 +13,7 @@ import pytest
 import pliant
 from conftest import ROOT, shell
 from fuzzer.checks import Setup, compare_runs, oracle_results
-from fuzzer.engines import read_result
+from fuzzer.engines import run_on_folders
 from fuzzer.fuzz import make_case
 from onnx_testing import frozen, parse
 from small_models import GATHER
@@ -38,28 +37,9 @@ def emulate(tmp_path_factory):
     shell(CROSS_GCC, "-D_GNU_SOURCE", f"-I{ROOT}/src", *sources, *runtime, "-o", root / "run")
     system = Path(shell(CROSS_GCC, "-print-file-name=libc.so.6").strip()).resolve().parent.parent
 
-    def run(file, feeds):
-        with tempfile.TemporaryDirectory() as name:
-            Path(name, "model").write_bytes(file)
-            folders = [Path(name, str(number)) for number in range(len(feeds))]
-            for folder, feed in zip(folders, feeds, strict=True):
-                folder.mkdir()
-                for number, value in enumerate(feed):
-                    np.save(folder / f"in{number}.npy", value)
-            # The oldest cores, so that nothing beyond ARMv8.0 can creep in.
-            shell(
-                "qemu-aarch64",
-                "-cpu",
-                "cortex-a53",
-                "-L",
-                system,
-                root / "run",
-                Path(name, "model"),
-                *folders,
-            )
-            return list(map(read_result, folders))
-
-    return run
+    # The oldest cores, so that nothing beyond ARMv8.0 can creep in.
+    qemu = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", system, root / "run"]
+    return lambda file, feeds: run_on_folders(lambda path: [*qemu, path], file, feeds)[1]
 
 
 @pytest.fixture(params=["gcc", "clang"])

@@ -291,3 +291,10 @@ def test_a_long_compile_shows_progress_only_on_a_terminal(command, models, tmp_p
         assert b" s: building native code" in shown and shown.endswith(b"\r\033[K$")
     else:
         assert shown == b"$"
+
+
+def test_only_compiling_needs_a_c_compiler(command, models):
+    without = {**os.environ, "PATH": "/absent", "CC": ""}
+    message = command("compile", models / "affine.onnx", "-o", "out", env=without, status=1).stderr
+    assert "Install gcc or clang" in message and "apt install gcc" in message
+    command("run", models / "affine.pliant", *given(**affine_inputs(2)), env=without)

@@ -148,10 +148,9 @@ def test_the_go_server(libraries, compiled, tmp_path):
 
 @pytest.mark.full
 def test_a_wheel_from_git_works_in_a_fresh_environment(model, tmp_path):
-    def run(program, *arguments):
-        return shell(
-            tmp_path / "venv/bin" / program, *arguments, cwd=tmp_path, env={**os.environ, "PYTHONPATH": ""}
-        )
+    def run(program, *arguments, **variables):
+        environment = {**os.environ, "PYTHONPATH": "", **variables}
+        return shell(tmp_path / "venv/bin" / program, *arguments, cwd=tmp_path, env=environment)
 
     # A repository with the working tree as it is, so that the test also sees what is not yet committed.
     git = ["git", f"--git-dir={tmp_path}/repository", "-c", "user.name=test", "-c", "user.email=test@test"]
@@ -159,7 +158,8 @@ def test_a_wheel_from_git_works_in_a_fresh_environment(model, tmp_path):
     shell(*git, f"--work-tree={ROOT}", "add", "--all", cwd=ROOT)
     shell(*git, f"--work-tree={ROOT}", "commit", "--message", "all", cwd=ROOT)
     shell(sys.executable, "-m", "venv", tmp_path / "venv")
-    run("pip", "wheel", "--no-deps", f"git+file://{tmp_path}/repository")
+    # All other builds of Pliant are gcc's.
+    run("pip", "wheel", "--no-deps", f"git+file://{tmp_path}/repository", CC="clang")
 
     (wheel,) = tmp_path.glob("pliant-*-abi3-*.whl")
     names = {Path(name).name for name in zipfile.ZipFile(wheel).namelist()}

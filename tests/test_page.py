@@ -34,7 +34,8 @@ class Page(HTMLParser):
 def test_a_compiled_file_explains_itself(command, tmp_path, target):
     model = pliant.compile(parse(RESIDUAL), target=target)
     model.save(tmp_path / "model.pliant")
-    page = Page(command("show", tmp_path / "model.pliant", "--html").stdout)
+    command("show", tmp_path / "model.pliant", "--html", "-o", tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text())
     assert "model.pliant" in page.text and "y f32[k, 4]" in page.text and "sum(r0 < 4: x[i0, r0]" in page.text
     assert re.search(r"or else: (.*)", model.describe())[1] in page.text
     slots = re.findall(r"(slot \d+): (.*)", model.describe())
@@ -92,6 +93,7 @@ def test_names_stay_text(command, tmp_path):
 def test_refusals(command):
     old = ROOT / "tests/formats/version1.pliant"
     assert "compile the model again" in command("show", old, "--html", status=1).stderr
+    assert "only with --html" in command("show", old, "-o", "page.html", status=2).stderr
     assert "not both" in command("show", old, "--html", "--json", status=2).stderr
     with pytest.raises(pliant.FileError, match="compile the model again"):
         pliant.load(old).describe(html=True)

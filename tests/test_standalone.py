@@ -8,7 +8,7 @@ import pytest
 
 import pliant
 from conftest import ROOT, shell
-from fuzzer.engines import read_result
+from fuzzer.engines import run_on_folders
 from fuzzer.fuzz import make_case
 from small_models import WEIGHTED, identities, parse
 
@@ -86,13 +86,11 @@ def test_the_bits_are_those_of_the_compiled_file(runtime, tmp_path, monkeypatch,
             compiler, "-O2", "-fwrapv", "-march=native", *STRICT, "model.c", *tmp_path.glob("*.o"), *runtime
         )
         model = pliant.compile(case.model())
-        for number, feed in enumerate(case.feeds()):
-            folder = tmp_path / f"{seed}-{number}"
-            folder.mkdir()
-            for position, value in enumerate(feed.values()):
-                np.save(folder / f"in{position}.npy", value)
-            shell("./a.out", "linked", folder)
-            assert [x.tobytes() for x in read_result(folder)] == [x.tobytes() for x in model.run(feed)]
+        _, results = run_on_folders(
+            lambda path: ["./a.out", path], b"", [feed.values() for feed in case.feeds()]
+        )
+        for feed, outputs in zip(case.feeds(), results, strict=True):
+            assert [x.tobytes() for x in outputs] == [x.tobytes() for x in model.run(feed)]
 
 
 def test_names_and_weights_stay_data(runtime, tmp_path):

@@ -134,7 +134,6 @@ const Expr *expr_term(Arith *a, Term term);
 const Expr *expr_affine(Arith *a, const Expr *x, Wide factor, Wide amount); // factor*x + amount
 const Expr *expr_add_product(Arith *a, const Expr *x, const Expr *y, const Expr *z,
                              Wide factor); // x + factor*y*z
-bool term_has(const Term *term, const Atom *atom);
 bool expr_has_factor(const Expr *x, const Atom *atom);
 bool expr_same_terms(const Expr *x, const Expr *y, int sign); // x - sign*y is a constant
 Term term_gcd(Arith *a, Term x, Term y);

@@ -150,7 +150,7 @@ const Atom *expr_as_atom(const Expr *x) {
     return x->terms[0].coefficient == 1 && x->terms[0].degree == 1 ? x->terms[0].factors[0] : NULL;
 }
 
-bool term_has(const Term *term, const Atom *atom) {
+static bool term_has(const Term *term, const Atom *atom) {
     each_factor (factor, term)
         if (*factor == atom) return true;
     return false;

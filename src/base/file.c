@@ -42,8 +42,7 @@ Bytes file_map(Job *job, const char *path) {
     return *bytes;
 }
 
-// A path's folder, ending with a slash.
-static const char *folder_of(Job *job, const char *path) {
+const char *folder_of(Job *job, const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? formatted(job, "%.*s", (int)(slash + 1 - path), path) : "./";
 }

@@ -39,9 +39,8 @@ static int find_dimension(const pliant_model_info *info, const char *name) {
         if (strcmp(name, info->dimensions[i].name) == 0) return i;
         names.items[names.count++] = info->dimensions[i].name;
     }
-    const char *hint = suggestion(name, names);
-    quit(EXIT_MISUSE, "the model has no dimension '%s'%s", name,
-         *hint ? hint : "; `pliant show` lists its dimensions");
+    quit(EXIT_MISUSE, "the model has no dimension '%s'; %s", name,
+         suggestion(name, names, "`pliant show` lists its dimensions"));
 }
 
 // Sizes come from the given inputs and from --dim, and are otherwise as near to 1 as is allowed.

@@ -65,10 +65,8 @@ void release_everything(void);
 void *new_items(size_t count, size_t item_size);
 char *new_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Words new_words(int most);
-// "; did you mean 'x'?" for the choice nearest to a mistyped word, or "" if none is near.
-const char *suggestion(const char *word, Words choices);
-// Prints text, and a newline if it has none.
-void print_line(const char *text);
+// "did you mean 'x'?" for the choice nearest to a mistyped word, or `otherwise` if none is near.
+const char *suggestion(const char *word, Words choices, const char *otherwise);
 void print_json_string(const char *text);
 // The members of a step's object, without its braces.
 void print_json_step(const pliant_step *step);
@@ -103,6 +101,8 @@ pliant_context *new_context(const Invocation *call, const pliant_model *model);
 const char *path_for_rank(const char *path, const pliant_model_info *info);
 // A tensor for each input of the model, null where no file was given.
 const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *info);
+// Writes a result to a file, or if `path` is null prints it as lines of text.
+void deliver(const pliant_result *result, const char *path);
 void npy_write(const char *path, const DLTensor *tensor);
 void run_or_quit(pliant_context *context, const pliant_model_info *info, const DLTensor *const *inputs);
 // Text like "f32[2, 3]", for a tensor that fits the port.

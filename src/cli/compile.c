@@ -4,10 +4,6 @@
 
 #include "cli.h"
 
-static void save(const pliant_result *result, const char *path) {
-    checked(pliant_save(pliant_result_data(result), pliant_result_size(result), path));
-}
-
 // "models/text-encoder" gives text_encoder.
 static const char *identifier_from(const char *stem) {
     const char *base = basename(stem);
@@ -26,8 +22,8 @@ static void write_source_and_header(const Invocation *call, pliant_compile_optio
     const pliant_result *source = compile_subject(call, options);
     options.emit = "header";
     const pliant_result *header = compile_subject(call, options);
-    save(source, out);
-    save(header, new_text("%s.h", stem));
+    deliver(source, out);
+    deliver(header, new_text("%s.h", stem));
 }
 
 void command_compile(const Invocation *call) {
@@ -35,10 +31,8 @@ void command_compile(const Invocation *call) {
     const char *out = option_value(call, OPTION_OUT), *stage = options.emit ? options.emit : "file";
     if (!out && strcmp(stage, "file") == 0)
         quit(EXIT_MISUSE, "compile needs -o OUT.pliant to say where to write, or --emit to print a stage");
-    if (!out)
-        print_line(pliant_result_data(compile_subject(call, options)));
-    else if (strcmp(stage, "c") == 0)
+    if (out && strcmp(stage, "c") == 0)
         write_source_and_header(call, options, out);
     else
-        save(compile_subject(call, options), out);
+        deliver(compile_subject(call, options), out);
 }

@@ -7,12 +7,11 @@
 #include "cli.h"
 
 static void command_prove(const Invocation *call) {
-    print_line(pliant_result_data(checked(pliant_prove(call->subject, call->options[OPTION_GIVEN].items))));
+    deliver(checked(pliant_prove(call->subject, call->options[OPTION_GIVEN].items)), NULL);
 }
 
 static void command_simplify(const Invocation *call) {
-    print_line(
-        pliant_result_data(checked(pliant_simplify(call->subject, call->options[OPTION_GIVEN].items))));
+    deliver(checked(pliant_simplify(call->subject, call->options[OPTION_GIVEN].items)), NULL);
 }
 
 enum {
@@ -68,9 +67,9 @@ static const Command COMMANDS[] = {
          "Prints the signature of MODEL, the checks that are left for run time, its kernels and its memory.",
      .examples = "  pliant show model.pliant\n"
                  "  pliant show model.onnx --dim seq=..512 --json\n"
-                 "  pliant show model.pliant --html > model.html\n",
+                 "  pliant show model.pliant --html -o model.html\n",
      .subject = "model",
-     .options = COMPILING | 1 << OPTION_JSON | 1 << OPTION_HTML,
+     .options = COMPILING | 1 << OPTION_JSON | 1 << OPTION_HTML | 1 << OPTION_OUT,
      .run = command_show},
     {.name = "prove",
      .usage = "CLAIM [--given FACT ...]",
@@ -112,8 +111,7 @@ static const Command *find_command(const char *name) {
         if (strcmp(name, COMMANDS[i].name) == 0) return &COMMANDS[i];
         names.items[names.count++] = COMMANDS[i].name;
     }
-    const char *hint = suggestion(name, names);
-    quit(EXIT_MISUSE, "there is no command '%s'%s", name, *hint ? hint : "; see `pliant --help`");
+    quit(EXIT_MISUSE, "there is no command '%s'; %s", name, suggestion(name, names, "see `pliant --help`"));
 }
 
 int main(int count, char **arguments) {

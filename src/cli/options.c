@@ -66,9 +66,8 @@ static int find_option(const Command *command, const char *name) {
         if (strcmp(name, OPTIONS[id].name) == 0) return id;
         names.items[names.count++] = OPTIONS[id].name;
     }
-    const char *hint = suggestion(name, names);
-    quit(EXIT_MISUSE, "%s has no option '%s'%s", command->name, name,
-         *hint ? hint : new_text("; see `pliant %s --help`", command->name));
+    quit(EXIT_MISUSE, "%s has no option '%s'; %s", command->name, name,
+         suggestion(name, names, new_text("see `pliant %s --help`", command->name)));
 }
 
 // Reads the option at arguments[0], and returns how many arguments it took up.

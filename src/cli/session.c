@@ -1,6 +1,7 @@
 // From an invocation to a model, a context and inputs: what run, bench and show have in common.
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli.h"
@@ -103,9 +104,9 @@ static int find_input(const pliant_model_info *info, const char *operand) {
         if (fits && (found < 0 || length > strlen(names.items[found]))) found = i;
     }
     if (found >= 0) return found;
-    const char *name = new_text("%.*s", (int)(equals - operand), operand), *hint = suggestion(name, names);
-    quit(EXIT_REFUSED, "the model has no input '%s'%s", name,
-         *hint ? hint : "; `pliant show` lists its inputs");
+    const char *name = new_text("%.*s", (int)(equals - operand), operand);
+    quit(EXIT_REFUSED, "the model has no input '%s'; %s", name,
+         suggestion(name, names, "`pliant show` lists its inputs"));
 }
 
 const char *path_for_rank(const char *path, const pliant_model_info *info) {
@@ -125,6 +126,15 @@ const DLTensor **read_inputs(const Invocation *call, const pliant_model_info *in
         inputs[input] = npy_read(path_for_rank(operand + strlen(name) + 1, info), info->inputs[input].dtype);
     }
     return inputs;
+}
+
+void deliver(const pliant_result *result, const char *path) {
+    const char *data = pliant_result_data(result);
+    size_t size = pliant_result_size(result);
+    if (path)
+        checked(pliant_save(data, size, path));
+    else
+        printf("%s%s", data, size && data[size - 1] != '\n' ? "\n" : "");
 }
 
 void npy_write(const char *path, const DLTensor *tensor) {

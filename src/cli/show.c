@@ -57,12 +57,13 @@ static void print_json(const pliant_model_info *info) {
 void command_show(const Invocation *call) {
     bool json = option_value(call, OPTION_JSON), html = option_value(call, OPTION_HTML);
     if (json && html) quit(EXIT_MISUSE, "give --json or --html, but not both");
+    const char *out = option_value(call, OPTION_OUT);
+    if (out && !html) quit(EXIT_MISUSE, "show takes -o only with --html; redirect what else it prints");
     const pliant_model_info *info = inspect_subject(call);
     if (json)
         print_json(info);
     else if (html)
-        print_line(pliant_result_data(
-            checked(pliant_explain(info->file, info->file_size, basename(call->subject)))));
+        deliver(checked(pliant_explain(info->file, info->file_size, basename(call->subject))), out);
     else
         fputs(info->description, stdout);
 }

@@ -75,7 +75,7 @@ static size_t edit_distance(const char *x, const char *y) {
     return row[length];
 }
 
-const char *suggestion(const char *word, Words choices) {
+const char *suggestion(const char *word, Words choices, const char *otherwise) {
     const char *nearest = NULL;
     size_t too_far = strlen(word) / 4 + 2;
     for (int i = 0; i < choices.count; i++) {
@@ -84,12 +84,7 @@ const char *suggestion(const char *word, Words choices) {
         too_far = distance;
         nearest = choices.items[i];
     }
-    return nearest ? new_text("; did you mean '%s'?", nearest) : "";
-}
-
-void print_line(const char *text) {
-    fputs(text, stdout);
-    if (*text && text[strlen(text) - 1] != '\n') putchar('\n');
+    return nearest ? new_text("did you mean '%s'?", nearest) : otherwise;
 }
 
 void print_json_string(const char *text) {

@@ -20,11 +20,6 @@ typedef struct {
     const pliant_compile_options *options;
 } Request;
 
-static const char *directory_of(Job *job, const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? formatted(job, "%.*s", (int)(slash + 1 - path), path) : ".";
-}
-
 static void import_model(Graph *g, const Request *request, const char *const *outputs) {
     Bytes model = request->path ? file_map(g->job, request->path) : request->model;
     if (is_text_form(model) && !onnx_identify(model)) {
@@ -33,7 +28,7 @@ static void import_model(Graph *g, const Request *request, const char *const *ou
     } else if (is_torch_archive(model)) {
         import_torch(g, model, outputs);
     } else {
-        import_onnx(g, model, request->path ? directory_of(g->job, request->path) : NULL, outputs);
+        import_onnx(g, model, request->path ? folder_of(g->job, request->path) : NULL, outputs);
     }
     graph_set_origin(g, NULL);
 }

@@ -59,7 +59,7 @@ static void list_ports(Graph *g, Text *out, const char *title, const Ports *port
     each (port, *ports) {
         const char *text = formatted(g, "%s: %s", port->name, port_text(g, port->value));
         text_printf(out, "//     ");
-        append_string(out, (Bytes){text, strlen(text)}, SIZE_MAX);
+        append_string(out, bytes_of(text), SIZE_MAX);
         text_printf(out, "\n");
     }
 }

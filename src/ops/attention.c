@@ -22,7 +22,7 @@ Attention op_attention(Graph *g, Value *queries, Value *keys, Value *values, Att
 
     Value *products = op_matmul(g, op_widen(g, queries), op_move_axis(g, keys, 3, 2));
     Type type = products->type;
-    Value *size = op_cast(g, type, op_size(g, queries->shape.at[3]));
+    Value *size = op_size_as(g, type, queries->shape.at[3]);
     Value *scale = options.scale ? op_cast(g, type, options.scale) : FORMULA(g, "1 / sqrt(n)", {"n", size});
 
     Attention steps = {.scores = op_mul(g, products, scale)};

@@ -7,6 +7,8 @@ Value *op_scalar(Graph *g, Type type, double value) {
 
 Value *op_size(Graph *g, const Expr *size) { return op_full(g, (Shape){0}, scalar_index(g, size)); }
 
+Value *op_size_as(Graph *g, Type type, const Expr *size) { return op_cast(g, type, op_size(g, size)); }
+
 Value *op_sizes(Graph *g, Shape sizes) {
     Arith *a = g->arith;
     const Expr *size = sizes.rank ? sizes.at[sizes.rank - 1] : expr_int(a, 0);

@@ -53,6 +53,7 @@ Value *op_scalar(Graph *g, Type type, double value);
 Value *op_size(Graph *g, const Expr *size);  // an i64 of rank 0
 Value *op_sizes(Graph *g, Shape sizes);      // an i64 vector
 Value *op_iota(Graph *g, const Expr *count); // 0, 1, ... as i64
+Value *op_size_as(Graph *g, Type type, const Expr *size);
 Value *op_full(Graph *g, Shape shape, const Scalar *element);
 Value *op_zeros(Graph *g, Type type, Shape shape);
 Value *op_range(Graph *g, Value *start, Value *limit, Value *step);

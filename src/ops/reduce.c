@@ -43,7 +43,7 @@ Value *op_reduce(Graph *g, Function combine, Value *x, AxisSet axes) {
 Value *op_mean(Graph *g, Value *x, AxisSet axes) {
     Reduction r = reduction_over(g, &x->shape, axes);
     Value *sum = op_reduce(g, FN_ADD, op_widen(g, x), axes);
-    Value *count = op_cast(g, sum->type, op_size(g, shape_count(g, &r.extents)));
+    Value *count = op_size_as(g, sum->type, shape_count(g, &r.extents));
     return op_cast(g, x->type, op_div(g, sum, count));
 }
 

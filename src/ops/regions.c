@@ -1,8 +1,6 @@
 // Sampling images at places that data decides: regions of interest, affine grids and deformed windows.
 #include "ops/ops.h"
 
-static Value *size_as(Graph *g, Type type, const Expr *size) { return op_cast(g, type, op_size(g, size)); }
-
 // Along one axis of space, each as [region, bin, sample, the two neighbours].
 typedef struct {
     Value *indices, *weights;
@@ -13,7 +11,7 @@ typedef struct {
 static Taps region_taps(Graph *g, const Regions *how, Value *boxes, const Expr *size, int axis) {
     Arith *a = g->arith;
     Type type = boxes->type;
-    Value *ends[2], *bins = size_as(g, type, how->bins.at[axis]), *n = size_as(g, type, size);
+    Value *ends[2], *bins = op_size_as(g, type, how->bins.at[axis]), *n = op_size_as(g, type, size);
     for (int k = 0; k < 2; k++) {
         Value *edge = op_scale(g, op_slice_at(g, boxes, 1, expr_int(a, 2 * k + 1 - axis)), how->scale);
         ends[k] =
@@ -86,7 +84,7 @@ static Value *bin_pixels(Graph *g, Value *corners, const Expr *bins, const Expr 
     Value *to = op_narrow(g, corners, 1, expr_int(a, 3 - axis), expr_int(a, 1));
     Value *steps = op_cast(g, type, op_iota(g, expr_offset(a, bins, 1))), *edges[2];
     for (int after = 0; after < 2; after++) {
-        Value *edge = FORMULA(g, EDGE, {"from", from}, {"to", to}, {"bins", size_as(g, type, bins)},
+        Value *edge = FORMULA(g, EDGE, {"from", from}, {"to", to}, {"bins", op_size_as(g, type, bins)},
                               {"k", op_narrow(g, steps, 0, expr_int(a, after), bins)},
                               {"n", op_size(g, size)}, {"after", op_scalar(g, TYPE_BOOL, after)});
         edges[after] = op_unsqueeze(g, edge, one_axis(2));
@@ -118,7 +116,7 @@ Value *op_pool_regions(Graph *g, Value *x, Value *boxes, Value *images, Shape bi
 // Positions along an axis of size n, as coordinates from -1 to 1.
 static Value *normalized(Graph *g, Value *positions, const Expr *n, bool align_corners) {
     return FORMULA(g, align_corners ? "n == 1 ? -1 : 2 * x / (n - 1) - 1" : "(2 * x + 1) / n - 1",
-                   {"x", positions}, {"n", size_as(g, positions->type, n)});
+                   {"x", positions}, {"n", op_size_as(g, positions->type, n)});
 }
 
 Value *op_affine_grid(Graph *g, Value *matrices, Shape space, bool align_corners) {

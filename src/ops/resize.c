@@ -14,8 +14,7 @@ const Expr *scaled_size(Graph *g, const Expr *size, Value *scale) {
     double numerator = known->kind == SCALAR_CONSTANT ? known->number.real * DENOMINATOR : NAN;
     if (numerator == floor(numerator) && numerator < MAX_NUMERATOR)
         return expr_div(a, expr_scale(a, size, (int64_t)numerator), expr_int(a, DENOMINATOR));
-    return sizes_in(g, op_cast(g, TYPE_I64, op_mul(g, op_cast(g, scale->type, op_size(g, size)), scale)))
-        .items[0];
+    return sizes_in(g, op_cast(g, TYPE_I64, op_mul(g, op_size_as(g, scale->type, size), scale))).items[0];
 }
 
 // Whole numbers, as indices that repeat the edge of an axis.
@@ -36,7 +35,7 @@ static Value *tap_weights(Graph *g, Value *taps, Value *centers, Value *shrink, 
     Value *weights = FORMULA(g, WEIGHTS[how->filter], {"d", distances}, {"a", real(g, how->cubic_slope)});
     if (how->exclude_outside)
         weights = FORMULA(g, "tap < 0 || tap >= size ? 0 : w", {"w", weights}, {"tap", taps},
-                          {"size", op_cast(g, TYPE_F32, op_size(g, size))});
+                          {"size", op_size_as(g, TYPE_F32, size)});
     if (!how->exclude_outside && !how->shrink) return weights;
     return FORMULA(g, "total == 0 ? w : w / total", {"w", weights},
                    {"total", op_reduce(g, FN_ADD, weights, one_axis(1))});
@@ -98,7 +97,7 @@ Value *op_sample(Graph *g, Value *x, Value *const *places, Filter filter, Outsid
     Values indices = {0};
     push(g, &indices, op_unsqueeze(g, op_iota(g, x->shape.at[0]), axis_range(1, 2 * rank + 1)));
     for (int k = 0; k < rank; k++) {
-        Value *n = op_cast(g, wide->type, op_size(g, x->shape.at[2 + k]));
+        Value *n = op_size_as(g, wide->type, x->shape.at[2 + k]);
         Value *at = op_unsqueeze(g, places[k], tap_axes);
         if (filter != FILTER_CUBIC) at = bring_inside(g, at, n, outside, align_corners);
         Value *steps = op_unsqueeze(g, op_iota(g, expr_int(g->arith, width)), axis_range(1, rank - k));
@@ -133,6 +132,6 @@ Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside ou
     for (int k = 0; k < rank; k++)
         places[k] = FORMULA(g, align_corners ? "(x + 1) / 2 * (n - 1)" : "((x + 1) * n - 1) / 2",
                             {"x", op_slice_at(g, grid, rank + 1, expr_int(g->arith, rank - 1 - k))},
-                            {"n", op_cast(g, grid->type, op_size(g, x->shape.at[2 + k]))});
+                            {"n", op_size_as(g, grid->type, x->shape.at[2 + k])});
     return op_sample(g, x, places, filter, outside, align_corners);
 }

@@ -102,7 +102,7 @@ Value *window_sizes(Graph *g, const Window *window, const Value *x, Type type, b
     Shape none = shape_filled(g, window->kernel.rank, 0);
     bool padded = !shape_same(&window->before, &none) || !shape_same(&window->after, &none);
     if (!window->ceil && (count_padding || !padded))
-        return op_cast(g, type, op_size(g, shape_count(g, &window->kernel)));
+        return op_size_as(g, type, shape_count(g, &window->kernel));
 
     Window inside = *window;
     Shape plane = shape_join(g, shape_filled(g, 2, 1), space_of(&x->shape)),

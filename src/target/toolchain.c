@@ -1,20 +1,17 @@
 #include "target/toolchain.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "target/c_compiler.h"
 #include "target/cache.h"
 #include "target/embedded.h"
-#include "target/process.h"
 
-// The code is linked against no library, so that it carries no glibc version. Contraction is off since the
-// compiler would otherwise round a loop's body and its tail differently.
+// Contraction is off since the compiler would otherwise round a loop's body and its tail differently.
 #define COMPILE_FLAGS                                                                                        \
     "-c -pipe -std=gnu11 -fPIC -fvisibility=hidden -ffp-contract=off -fwrapv -fno-math-errno "               \
     "-ftree-vectorize -fno-stack-protector -Werror=implicit-function-declaration"
-#define LINK_FLAGS "-shared -nostdlib -Wl,--gc-sections,-z,noexecstack,--build-id=none"
 #define PLUGIN_FLAGS "-shared -std=gnu11 -O2 -fPIC -s -Wl,-z,nodelete,--build-id=none"
 
 enum { MAX_PARALLEL_BUILDS = 16, MAX_SHOWN_LOG = 2000 };
@@ -30,64 +27,6 @@ static const struct {
     {ISA_X86_64_V4, "avx512", "-march=x86-64-v4 -mprfchw",
      "__AVX512BW__ __AVX512CD__ __AVX512DQ__ __AVX512VL__"},
 };
-
-// A C compiler, and the directory in which it runs.
-typedef struct {
-    Job *job;
-    const char *command, *directory;
-} Compiler;
-
-static Compiler compiler_named_by(Job *job, const char *variable, const char *otherwise) {
-    const char *command = getenv(variable);
-    return (Compiler){job, command && command[strspn(command, " \t")] ? command : otherwise,
-                      scratch_directory(job)};
-}
-
-static Compiler users_compiler(Job *job) { return compiler_named_by(job, "CC", "cc"); }
-
-static Process *start_compiler(const Compiler *cc, const char *arguments) {
-    return start_process(cc->job, cc->directory,
-                         split_command(cc->job, formatted(cc, "%s %s", cc->command, arguments)));
-}
-
-static const char *run_compiler(const Compiler *cc, const char *arguments, bool *succeeded) {
-    const char *printed;
-    *succeeded = finish_process(cc->job, start_compiler(cc, arguments), &printed);
-    return printed;
-}
-
-static const char *architecture_of(Isa isa) { return isa == ISA_AARCH64 ? "aarch64" : "x86_64"; }
-
-static Bytes bytes_of(const char *text) { return (Bytes){text, strlen(text)}; }
-
-// It links too, since clang compiles for any architecture, but may have no linker for it.
-static void link_probe(Job *job, void *cc) {
-    bool linked;
-    run_compiler(cc, LINK_FLAGS " probe.c -o probe.so", &linked);
-    require(job, linked, "it does not build for the architecture");
-}
-
-// The user's compiler if it builds for the architecture, and otherwise the first cross compiler that does.
-static Compiler compiler_for(Job *job, Isa isa) {
-    Compiler cc = users_compiler(job);
-    const char *architecture = architecture_of(isa);
-    if (!strcmp(architecture, architecture_of(isa_of_host()))) return cc;
-    write_in(job, cc.directory, "probe.c",
-             bytes_of(formatted(job, "#ifndef __%s__\n#error\n#endif\n", architecture)));
-    const char *retarget =
-        formatted(job, "--target=%s-linux-gnu -fuse-ld=lld -Qunused-arguments", architecture);
-    const char *commands[] = {cc.command, formatted(job, "%s %s", cc.command, retarget),
-                              formatted(job, "%s-linux-gnu-gcc", architecture),
-                              formatted(job, "clang %s", retarget)};
-    for (int k = 0; k < COUNT_OF(commands); k++) {
-        cc.command = commands[k];
-        if (job_attempt(job, link_probe, &cc)) return cc;
-    }
-    fail(job,
-         "no C compiler here builds for %s. Install a cross gcc, or clang and lld (on Debian or Ubuntu: "
-         "apt install clang lld), or set CC to one",
-         architecture);
-}
 
 static bool defines_all(Job *job, const char *definitions, const char *macros) {
     char *rest = (char *)formatted(job, "%s", macros);

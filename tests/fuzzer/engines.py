@@ -69,17 +69,23 @@ def read_result(folder):
     return [read_array(folder / f"out{number}.npy") for number in range(len(list(folder.glob("out*"))))]
 
 
-def interpret(program, model, stage, feeds):
-    """Feeds are in the model's order. Also returns the graph's text, if the stage is `reparsed`."""
+def run_on_folders(command, model, feeds):
+    """Runs command(the model's path) with a folder of inputs for each feed. Gives what it printed too."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        (root / "model").write_bytes(model.encode() if isinstance(model, str) else model.SerializeToString())
+        (root / "model").write_bytes(model)
         folders = [root / str(number) for number in range(len(feeds))]
         for folder, feed in zip(folders, feeds, strict=True):
             folder.mkdir()
-            for number, value in enumerate(feed.values()):
+            for number, value in enumerate(feed):
                 np.save(folder / f"in{number}.npy", value)
-        return execute(program, root / "model", stage, *folders), list(map(read_result, folders))
+        return execute(*command(root / "model"), *folders), list(map(read_result, folders))
+
+
+def interpret(program, model, stage, feeds):
+    """Feeds are in the model's order. Also returns the graph's text, if the stage is `reparsed`."""
+    file = model.encode() if isinstance(model, str) else model.SerializeToString()
+    return run_on_folders(lambda path: [program, path, stage], file, [feed.values() for feed in feeds])
 
 
 def run_compiled(source, feeds, compiler, options):

@@ -128,7 +128,6 @@ Value *join_parts(Graph *g, Value *real, Value *imaginary);
 
 // PyTorch's result_type, of the arguments that take part.
 Type common_type(const Call *c);
-Type promote_types(Type x, Type y);
 // Converts those arguments, and the numbers after them, to the type that the op computes in.
 void promote_arguments(Graph *g, Call *c);
 Value *apply_formula(Graph *g, Call *c, const char *formula); // of the arguments, promoted

@@ -5,7 +5,7 @@
 
 static int category(Type type) { return type_is_float(type) ? 2 : type_is_integer(type); }
 
-Type promote_types(Type x, Type y) {
+static Type promote_types(Type x, Type y) {
     if (category(x) != category(y)) return category(x) > category(y) ? x : y;
     if (TYPES[x].bytes != TYPES[y].bytes) return TYPES[x].bytes > TYPES[y].bytes ? x : y;
     if (x == y) return x;

@@ -378,7 +378,7 @@ static Phrase *parse_level(Parser *p, Level level) {
 Phrase *parse_expression(Parser *p) { return parse_level(p, LEVEL_CHOICE); }
 
 const Scalar *scalar_formula(Graph *g, const char *formula, int count, const Binding *bindings) {
-    Lexer lexer = lexer_new(g->job, (Bytes){formula, strlen(formula)});
+    Lexer lexer = lexer_new(g->job, bytes_of(formula));
     lexer.formula = formula;
     Parser *p = &(Parser){g->job, g, &lexer};
     for (int k = 0; k < count; k++)

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -39,15 +38,10 @@ static const char *first_match(Job *job, const char *pattern) {
     return path;
 }
 
-static const char *folder_of(Job *job, const char *path) {
-    return dirname((char *)formatted(job, "%s", path));
-}
-
 // NVRTC opens its built-ins by name, which outside the linker's folders only works if they are loaded
 // already.
 static void *open_with_builtins(Job *job, const char *path) {
-    const char *builtins =
-        first_match(job, formatted(job, "%s/libnvrtc-builtins.so.*", folder_of(job, path)));
+    const char *builtins = first_match(job, formatted(job, "%slibnvrtc-builtins.so.*", folder_of(job, path)));
     if (builtins) dlopen(builtins, RTLD_NOW);
     return dlopen(path, RTLD_NOW);
 }
@@ -67,8 +61,8 @@ static void *find_library(Job *job) {
     // pip puts its wheel beside the Python package, which is in the same environment as the command.
     const char *folders[] = {
         formatted(job, "%s/lib64", toolkit ? toolkit : "/usr/local/cuda"),
-        formatted(job, "%s/../nvidia/*/lib", folder_of(job, file_holding(SONAMES))),
-        formatted(job, "%s/../lib/python3*/site-packages/nvidia/*/lib",
+        formatted(job, "%s../nvidia/*/lib", folder_of(job, file_holding(SONAMES))),
+        formatted(job, "%s../lib/python3*/site-packages/nvidia/*/lib",
                   folder_of(job, realpath("/proc/self/exe", allocate(job, char, PATH_MAX)) ?: ""))};
     for (int k = 0; k < COUNT_OF(SONAMES); k++) {
         void *library = dlopen(SONAMES[k], RTLD_NOW);

@@ -29,8 +29,6 @@ typedef struct {
 } Target;
 typedef Vec(Target) Targets;
 
-static Value *real_size(Graph *g, const Expr *size) { return op_cast(g, TYPE_F32, op_size(g, size)); }
-
 // A list that is not needed may be written as an empty one.
 static Value *list_if_given(Graph *g, Call *c, const char *name, int length) {
     Value *list = optional(c, name);
@@ -47,8 +45,8 @@ static void keep_aspect_ratio(Graph *g, const Value *x, Targets targets, Functio
     Value *scale = targets.items[0].scale;
     each (target, targets) scale = op_binary(g, extreme, scale, target->scale);
     each (target, targets) {
-        Value *size =
-            FORMULA(g, "n * scale + 0.5", {"n", real_size(g, x->shape.at[target->axis])}, {"scale", scale});
+        Value *size = FORMULA(g, "n * scale + 0.5", {"n", op_size_as(g, TYPE_F32, x->shape.at[target->axis])},
+                              {"scale", scale});
         target->size = sizes_in(g, op_cast(g, TYPE_I64, size)).items[0];
         target->scale = scale;
     }
@@ -72,7 +70,8 @@ static Targets read_targets(Graph *g, Call *c, Mapping mapping) {
             target.size = size_list(c, "sizes").items[k];
             const Expr *ratio = expr_exact_quotient(g->arith, target.size, old);
             target.scale =
-                ratio ? real_size(g, ratio) : op_div(g, real_size(g, target.size), real_size(g, old));
+                ratio ? op_size_as(g, TYPE_F32, ratio)
+                      : op_div(g, op_size_as(g, TYPE_F32, target.size), op_size_as(g, TYPE_F32, old));
         }
         target.low = roi ? real_at(g, roi, k) : op_scalar(g, TYPE_F32, 0);
         target.high = roi ? real_at(g, roi, axes.count + k) : op_scalar(g, TYPE_F32, 1);
@@ -114,9 +113,9 @@ static Value *resize_as(Graph *g, Call *c, Mapping mapping, Resampling how) {
             continue;
         }
         ensure_sizes(g, &SHAPE(target->size));
-        Value *n = real_size(g, x->shape.at[target->axis]);
+        Value *n = op_size_as(g, TYPE_F32, x->shape.at[target->axis]);
         Value *at = FORMULA(g, COORDINATES[mapping], {"i", op_cast(g, TYPE_F32, op_iota(g, target->size))},
-                            {"n", n}, {"m", real_size(g, target->size)}, {"scale", target->scale},
+                            {"n", n}, {"m", op_size_as(g, TYPE_F32, target->size)}, {"scale", target->scale},
                             {"low", target->low}, {"high", target->high});
         how.shrink = flag(c, "antialias") ? target->scale : NULL;
         x = op_resample(g, x, target->axis, at, &how);

@@ -46,8 +46,7 @@ static Value *linspace(Graph *g, Call *c) {
                    "n == 1 || i < floor(n / 2) ? start + step * i : end - step * (n - 1 - i)",
                    {"start", op_cast(g, TYPE_F64, op_cast(g, type, tensor(c, "start")))},
                    {"end", op_cast(g, TYPE_F64, op_cast(g, type, tensor(c, "end")))},
-                   {"i", op_cast(g, TYPE_F64, op_iota(g, steps))},
-                   {"n", op_cast(g, TYPE_F64, op_size(g, steps))});
+                   {"i", op_cast(g, TYPE_F64, op_iota(g, steps))}, {"n", op_size_as(g, TYPE_F64, steps)});
 }
 
 static Value *size(Graph *g, Call *c) { return op_size(g, tensor(c, "self")->shape.at[self_axis(c, "dim")]); }

@@ -23,7 +23,7 @@ static Value *transform(Graph *g, Call *c, Value *x, int axis, Fourier how) {
     Value *y = op_fourier(g, x, axis, how);
     double power = how.inverse - (double)normalization / 2;
     if (power == 0) return y;
-    Value *length = op_cast(g, TYPE_F64, op_size(g, how.length));
+    Value *length = op_size_as(g, TYPE_F64, how.length);
     return op_mul(g, y, op_cast(g, y->type, op_pow(g, length, op_scalar(g, TYPE_F64, power))));
 }
 

@@ -73,7 +73,7 @@ static Value *spread(Graph *g, Call *c) {
     Value *squares = op_reduce(g, FN_ADD, op_mul(g, moments.centered, moments.centered), axes);
     Value *correction = op_cast(g, type, tensor(c, optional(c, "unbiased") ? "unbiased" : "correction"));
     Value *variance = FORMULA(g, "squares / max(n - correction, 0)", {"squares", squares},
-                              {"n", op_cast(g, type, op_size(g, count))}, {"correction", correction});
+                              {"n", op_size_as(g, type, count)}, {"correction", correction});
     set_result(c, 1, keep_or_drop(g, c, moments.mean, axes));
     return keep_or_drop(g, c, FORMULA(g, c->op->formula, {"variance", variance}), axes);
 }

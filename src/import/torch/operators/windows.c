@@ -221,8 +221,7 @@ static Value *upsample_axis(Graph *g, Call *c, Value *x, int axis, const Expr *s
                       antialias ? -0.5 : -0.75, .exclude_outside = antialias};
     const Expr *times = expr_exact_quotient(g->arith, size, x->shape.at[axis]);
     if (times && expr_is(times, 1) && !scale) return x;
-    Value *old = op_cast(g, TYPE_F32, op_size(g, x->shape.at[axis])),
-          *new = op_cast(g, TYPE_F32, op_size(g, size));
+    Value *old = op_size_as(g, TYPE_F32, x->shape.at[axis]), *new = op_size_as(g, TYPE_F32, size);
     Value *step = flag(c, "align_corners")
                       ? FORMULA(g, "m > 1 ? (n - 1) / (m - 1) : 0", {"n", old}, {"m", new})
                   : scale ? op_cast(g, TYPE_F32, FORMULA(g, "1 / scale", {"scale", scale}))
