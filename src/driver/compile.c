@@ -64,7 +64,7 @@ static Package *compile_program(Graph *g, const Options *options, Text *text) {
     if (options->emit == EMIT_HEADER) return add_text(text, standalone_header(g, options->given.name));
     begin_stage(options, "planning loops and memory");
     move_into_rooms(g);
-    Host host = {g->job, plan_graph(g, options->target->schedule)};
+    Host host = {g->job, plan_graph(g, options->target->schedule, options->target->on_device)};
     if (options->emit == EMIT_LOOPS) {
         plan_print(host.plan, text);
         return NULL;

@@ -3,18 +3,32 @@
 #pragma once
 
 #include "device_sizes.h"
-#include "scalar.h"
+#include "ptx.cuh"
 
-enum { WARP = 32, ALL_LANES = 0xffffffffU };
+enum { ALL_LANES = 0xffffffffU };
 
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads, 2)
 
-// A kernel may start while the one before it still runs, which hides its launch. So each begins with this.
-INLINE void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
+// A launch has the tasks of several members, one after another. Returns whose this is, and its number there.
+INLINE int find_member(i64 &) { return 0; }
+template <class... Later> INLINE int find_member(i64 &task, i64 tasks, Later... later) {
+    if (task < tasks) return 0;
+    task -= tasks;
+    return 1 + find_member(task, later...);
+}
+
+template <class T> INLINE T pick(int, T last) { return last; }
+template <class T, class... Later> INLINE T pick(int number, T first, Later... later) {
+    return number ? pick(number - 1, later...) : first;
+}
+
+// Each block asks for its share of some weights, while the kernel before this one is still at work.
+INLINE void prefetch_share(const void *weights, u32 bytes) {
+    enum { UNIT = 1 << 10, MOST_BYTES = 64 << 10 };
+    if (threadIdx.x) return;
+    const i64 share = index_min((bytes / gridDim.x / UNIT + 1) * UNIT, MOST_BYTES),
+              first = blockIdx.x * share;
+    if (first < bytes) prefetch((const char *)weights + first, index_min(bytes - first, share));
 }
 
 INLINE void barrier() { __syncthreads(); }

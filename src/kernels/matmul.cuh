@@ -1,112 +1,192 @@
-// One tile of a matmul, in plain f32: finish(row, column, &sum) for the sums of left(row, k) * right(k,
-// column). Threads that have no outputs to themselves take slices of the depth, which are added in a fixed
-// order.
+// One tile of a matmul. Each warp reads its operands straight into the registers that the tensor cores take,
+// so warps only meet at the end. Those that have no outputs to themselves take slices of the depth, which are
+// added in a fixed order.
 #pragma once
 
 #include "block.cuh"
+#include "fragments.cuh"
 
-// What a tile covers of the whole product.
-struct TileBounds {
-    i64 first_row, rows, first_column, columns, depth;
+INLINE f32 widened(f32 x) { return x; }
+INLINE f32 widened(bf16 x) { return widen_bf16(x); }
 
-    // Past the edge a tile repeats its last row or column, so that loads need no guard.
-    INLINE i64 row(int k) const { return index_min(first_row + k, rows - 1); }
-    INLINE i64 column(int k) const { return index_min(first_column + k, columns - 1); }
+// The left side is `runs` runs of `length` elements, at left[row_offset(row) + run_offset(run)]. If it is
+// ALIGNED, the length and the offsets are multiples of 4. Each run is a whole number of steps, with zeros to
+// fill it, and the right side is packed as [group of columns, step, column, depth].
+template <bool ALIGNED, class Left, class Right, class RowOffset, class RunOffset> struct Product {
+    const Left *left;
+    RowOffset row_offset;
+    RunOffset run_offset;
+    i64 runs, length;
+    const Right *right;
+
+    INLINE u32 steps_in_run() const { return (length + STEP_DEPTH - 1) / STEP_DEPTH; }
+    INLINE u32 steps() const { return runs * steps_in_run(); }
+    INLINE const Right *column(i64 n) const {
+        return right + (n / GROUP * steps() * GROUP + n % GROUP) * STEP_DEPTH;
+    }
+
+    // From `first` on, of a step of the row that starts at `row`.
+    INLINE Four<Left> left_four(const Left *row, u32 step, int first) const {
+        const u32 run = runs == 1 ? 0 : step / steps_in_run();
+        const i64 at = (i64)(step - run * steps_in_run()) * STEP_DEPTH + first;
+        const Left *start = row + (run_offset(run) + at);
+        Four<Left> four = {};
+        if (!ALIGNED) {
+            UNROLLED for (int k = 0; k < 4; k++) four.at[k] = at + k < length ? start[k] : 0;
+        } else if (length % STEP_DEPTH == 0 || at < length) {
+            four = *(const Four<Left> *)start;
+        }
+        return four;
+    }
+
+    INLINE Four<Right> right_four(const Right *column, u32 step, int first) const {
+        return *(const Four<Right> *)(column + (i64)step * GROUP * STEP_DEPTH + first);
+    }
+
+    // An infinity has no parts, so a sum that is not finite is worked out again.
+    INLINE f32 checked(f32 sum, i64 row, i64 n) const {
+        if (sizeof(Left) + sizeof(Right) == 2 * sizeof(bf16) || sum - sum == 0) return sum;
+        sum = 0;
+#pragma unroll 1
+        for (i64 at = 0; at < (i64)steps() * STEP_DEPTH; at += 4) {
+            const Four<Left> x = left_four(left + row_offset(row), at / STEP_DEPTH, at % STEP_DEPTH);
+            const Four<Right> y = right_four(column(n), at / STEP_DEPTH, at % STEP_DEPTH);
+            UNROLLED for (int k = 0; k < 4; k++) sum = fma_f32(widened(x.at[k]), widened(y.at[k]), sum);
+            if (sum != sum) break;
+        }
+        return sum;
+    }
 };
 
-// COUNT floats of shared memory, as groups of four that lie `stride` apart.
-template <int COUNT> INLINE void read_fours(const f32 *from, int stride, f32 *to) {
-    UNROLLED for (int k = 0; k < COUNT / 4; k++) {
-        const float4 four = *(const float4 *)(from + k * stride);
-        to[4 * k] = four.x, to[4 * k + 1] = four.y, to[4 * k + 2] = four.z, to[4 * k + 3] = four.w;
-    }
-}
+// A warp has HIGH x WIDE groups of sums, and a block has DOWN x ACROSS x SLICES warps. A warp loads AHEAD
+// steps before it needs them.
+template <int HIGH, int WIDE, int DOWN, int ACROSS, int SLICES, int AHEAD> struct Tile {
+    static constexpr int THREADS = WARP * DOWN * ACROSS * SLICES, COLUMNS = ACROSS * WIDE * GROUP;
+    // The tensor cores take two groups of rows at once, which is a band.
+    static constexpr int BANDS = (HIGH + 1) / 2, BAND_ROWS = HIGH > 1 ? 2 * GROUP : GROUP;
 
-// Both sides pass through shared memory, STEP deep at a time, and each thread has SIDE x SIDE sums.
-template <int ROWS, int COLUMNS, int SIDE, int STEP, class Left, class Right, class Finish>
-INLINE void multiply_tile(i64 first_row, i64 rows, i64 first_column, i64 columns, i64 depth, Left left,
-                          Right right, Finish finish) {
-    constexpr int DOWN = ROWS / SIDE, ACROSS = COLUMNS / SIDE, SLICES = BLOCK_THREADS / (DOWN * ACROSS);
-    constexpr int LEFT_LOADS = ROWS * STEP / BLOCK_THREADS, RIGHT_LOADS = COLUMNS * STEP / BLOCK_THREADS;
-    constexpr int LEFT_STRIDE = ROWS + 4, STAGE = STEP * (LEFT_STRIDE + COLUMNS);
-    static_assert(2 * STAGE >= BLOCK_THREADS * SIDE, "the sums pass through the same memory");
-    __shared__ __align__(16) f32 staged[2 * STAGE];
-    const TileBounds tile = {first_row, rows, first_column, columns, depth};
-    const int self = threadIdx.x, across = self % ACROSS, down = self / ACROSS % DOWN,
-              slice = self / (ACROSS * DOWN);
+    i64 first_row, rows, first_column, columns;
+    f32 sums[BANDS][WIDE][4];
 
-    // The next step's elements wait in registers while this step's are multiplied.
-    f32 next_left[LEFT_LOADS], next_right[RIGHT_LOADS];
-    auto fetch = [&](i64 start) {
-        UNROLLED for (int n = 0; n < LEFT_LOADS; n++) {
-            const i64 k = start + self % STEP;
-            next_left[n] = k < depth ? left(tile.row(self / STEP + n * (BLOCK_THREADS / STEP)), k) : 0;
+    static INLINE int across() { return threadIdx.x / WARP % ACROSS; }
+    static INLINE int down() { return threadIdx.x / (WARP * ACROSS) % DOWN; }
+    static INLINE int slice() { return SLICES > 1 ? threadIdx.x / (WARP * ACROSS * DOWN) : 0; }
+    static INLINE int member() { return threadIdx.x % WARP / 4; } // of each group
+
+    template <class P> INLINE void multiply(const P &product) {
+        const u32 steps = product.steps();
+        const int first = threadIdx.x % 4 * 4;
+        // Past the edge a tile repeats its last row or column, so that loads need no guard.
+        decltype(product.left) row_starts[HIGH];
+        decltype(product.right) column_starts[WIDE];
+        UNROLLED for (int m = 0; m < HIGH; m++) row_starts[m] =
+            product.left +
+            product.row_offset(index_min(first_row + (down() * HIGH + m) * GROUP + member(), rows - 1));
+        UNROLLED for (int n = 0; n < WIDE; n++) column_starts[n] =
+            product.column(index_min(first_column + (across() * WIDE + n) * GROUP + member(), columns - 1));
+
+        decltype(product.left_four(0, 0, 0)) lefts[AHEAD][HIGH];
+        decltype(product.right_four(0, 0, 0)) rights[AHEAD][WIDE];
+        UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
+            const u32 step = slice() + stage * SLICES;
+            if (step >= steps) break;
+            UNROLLED for (int n = 0; n < WIDE; n++) rights[stage][n] =
+                product.right_four(column_starts[n], step, first);
+            UNROLLED for (int m = 0; m < HIGH; m++) lefts[stage][m] =
+                product.left_four(row_starts[m], step, first);
         }
-        UNROLLED for (int n = 0; n < RIGHT_LOADS; n++) {
-            const i64 k = start + self / COLUMNS + n * (BLOCK_THREADS / COLUMNS);
-            next_right[n] = k < depth ? right(k, tile.column(self % COLUMNS)) : 0;
-        }
-    };
-    f32 sums[SIDE][SIDE] = {};
-    fetch(0);
-    barrier();
-    for (i64 start = 0; start < depth; start += STEP) {
-        f32 *lefts = staged + (start & STEP ? STAGE : 0), *rights = lefts + STEP * LEFT_STRIDE;
-        UNROLLED for (int n = 0; n < LEFT_LOADS; n++)
-            lefts[self % STEP * LEFT_STRIDE + self / STEP + n * (BLOCK_THREADS / STEP)] = next_left[n];
-        UNROLLED for (int n = 0; n < RIGHT_LOADS; n++) rights[self + n * BLOCK_THREADS] = next_right[n];
-        barrier();
-        fetch(start + STEP);
-        UNROLLED for (int k = 0; k < STEP; k += SLICES) {
-            f32 x[SIDE], y[SIDE];
-            read_fours<SIDE>(lefts + (k + slice) * LEFT_STRIDE + 4 * down, 4 * DOWN, x);
-            read_fours<SIDE>(rights + (k + slice) * COLUMNS + 4 * across, 4 * ACROSS, y);
-            UNROLLED for (int m = 0; m < SIDE; m++) {
-                UNROLLED for (int n = 0; n < SIDE; n++) sums[m][n] = fma_f32(x[m], y[n], sums[m][n]);
+#pragma unroll 1
+        for (u32 start = slice(); start < steps; start += AHEAD * SLICES) {
+            UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
+                if (stage && start + stage * SLICES >= steps) break;
+                const u32 next = start + (stage + AHEAD) * SLICES;
+                decltype(split(rights[0][0])) column_parts[WIDE];
+                UNROLLED for (int n = 0; n < WIDE; n++) {
+                    column_parts[n] = split(rights[stage][n]);
+                    if (next < steps) rights[stage][n] = product.right_four(column_starts[n], next, first);
+                }
+                UNROLLED for (int band = 0; band < BANDS; band++) {
+                    decltype(split(lefts[0][0])) row_parts[2] = {};
+                    UNROLLED for (int m = 2 * band; m < 2 * band + 2 && m < HIGH; m++) {
+                        row_parts[m % 2] = split(lefts[stage][m]);
+                        if (next < steps) lefts[stage][m] = product.left_four(row_starts[m], next, first);
+                    }
+                    multiply_parts(row_parts[0], row_parts[1], column_parts, sums[band]);
+                }
             }
         }
     }
 
-    // One row of each thread's sums at a time, regrouped so that neighbouring threads finish neighbouring
-    // columns.
-    UNROLLED for (int m = 0; m < SIDE; m++) {
-        barrier();
-        UNROLLED for (int n = 0; n < SIDE; n++)
-            staged[(slice * DOWN + down) * COLUMNS + n / 4 * 4 * ACROSS + 4 * across + n % 4] = sums[m][n];
-        barrier();
-#pragma unroll 1
-        for (int at = self; at < DOWN * COLUMNS; at += BLOCK_THREADS) {
-            f32 sum = staged[at];
-            UNROLLED for (int other = 1; other < SLICES; other++) sum += staged[other * DOWN * COLUMNS + at];
-            const i64 row = first_row + m / 4 * 4 * DOWN + at / COLUMNS * 4 + m % 4,
-                      column = first_column + at % COLUMNS;
-            if (row < rows && column < columns) finish(row, column, &sum);
+    // One band of each warp, laid out so that neighbouring threads can finish neighbouring columns.
+    typedef f32 Staged[SLICES][DOWN * BAND_ROWS][COLUMNS + GROUP];
+    static INLINE Staged &staged() {
+        __shared__ __align__(8) Staged memory;
+        return memory;
+    }
+
+    INLINE void stage(int chosen) const {
+        f32 *own =
+            &staged()[slice()][down() * BAND_ROWS + member()][across() * WIDE * GROUP + threadIdx.x % 4 * 2];
+        UNROLLED for (int band = 0; band < BANDS; band++) {
+            if (band != chosen) continue; // an index that varied would move the sums out of registers
+            UNROLLED for (int n = 0; n < WIDE; n++) {
+                UNROLLED for (int half = 0; half < BAND_ROWS / GROUP; half++) *
+                    (float2 *)(own + half * GROUP * (COLUMNS + GROUP) +
+                               n * GROUP) = {sums[band][n][2 * half], sums[band][n][2 * half + 1]};
+            }
         }
     }
-}
 
-// For few rows, where the time goes to waiting for the right side: it is read straight from memory, by as
-// many threads as can be, each with one column and a thin slice of the depth.
-template <int ROWS, int COLUMNS, class Left, class Right, class Finish>
-INLINE void multiply_strip(i64 first_row, i64 rows, i64 first_column, i64 columns, i64 depth, Left left,
-                           Right right, Finish finish) {
-    constexpr int SLICES = BLOCK_THREADS / COLUMNS, AT_ONCE = ROWS > 4 ? 4 : 8;
-    __shared__ f32 partial[ROWS][BLOCK_THREADS + COLUMNS];
-    const TileBounds tile = {first_row, rows, first_column, columns, depth};
-    const int self = threadIdx.x;
-    f32 sums[ROWS] = {};
-#pragma unroll AT_ONCE
-    for (i64 k = self / COLUMNS; k < depth; k += SLICES) {
-        const f32 factor = right(k, tile.column(self % COLUMNS));
-        UNROLLED for (int m = 0; m < ROWS; m++) sums[m] = fma_f32(left(tile.row(m), k), factor, sums[m]);
+    // Several results are computed before any is stored, so that their loads overlap.
+    template <class P, class Finish, class Put>
+    INLINE void deliver(int band, const P &product, Finish finish, Put put) const {
+        constexpr int COUNT = DOWN * BAND_ROWS * COLUMNS, AT_ONCE = COUNT >= 4 * THREADS   ? 4
+                                                                    : COUNT >= 2 * THREADS ? 2
+                                                                                           : 1;
+        static_assert(THREADS % COLUMNS == 0, "a thread stays in one column");
+        const int across = threadIdx.x % COLUMNS;
+        const i64 column = first_column + across;
+        const auto row_of = [&](int at) {
+            return first_row + (at / BAND_ROWS * BANDS + band) * BAND_ROWS + at % BAND_ROWS;
+        };
+#pragma unroll 1
+        for (int first = threadIdx.x / COLUMNS; first < DOWN * BAND_ROWS;
+             first += AT_ONCE * THREADS / COLUMNS) {
+            if (column >= columns || row_of(first) >= rows) break;
+            f32 totals[AT_ONCE];
+            decltype(finish(0, 0, totals)) results[AT_ONCE];
+            UNROLLED for (int k = 0; k < AT_ONCE; k++) {
+                const int at = first + k * THREADS / COLUMNS;
+                totals[k] = staged()[0][at][across];
+                UNROLLED for (int other = 1; other < SLICES; other++) totals[k] +=
+                    staged()[other][at][across];
+                totals[k] = product.checked(totals[k], index_min(row_of(at), rows - 1), column);
+            }
+            UNROLLED for (int k = 0; k < AT_ONCE; k++) results[k] =
+                finish(index_min(row_of(first + k * THREADS / COLUMNS), rows - 1), column, &totals[k]);
+            UNROLLED for (int k = 0; k < AT_ONCE; k++) {
+                const i64 row = row_of(first + k * THREADS / COLUMNS);
+                if (row < rows) put(row, column, &results[k]);
+            }
+        }
     }
-    barrier();
-    UNROLLED for (int m = 0; m < ROWS; m++) partial[m][self] = sums[m];
-    barrier();
-    const i64 row = first_row + self / COLUMNS, column = first_column + self % COLUMNS;
-    if (self >= ROWS * COLUMNS || row >= rows || column >= columns) return;
-    f32 sum = 0;
-    UNROLLED for (int slice = 0; slice < SLICES; slice++) sum +=
-        partial[self / COLUMNS][slice * COLUMNS + self % COLUMNS];
-    finish(row, column, &sum);
+};
+
+// put(row, column, &finish(row, column, &sum)) for each sum of the tile.
+template <class Tile, bool ALIGNED, class Left, class RowOffset, class RunOffset, class Right, class Finish,
+          class Put>
+INLINE void multiply_tile(i64 first_row, i64 rows, i64 first_column, i64 columns, const Left *left,
+                          RowOffset row_offset, RunOffset run_offset, i64 runs, i64 length,
+                          const Right *right, Finish finish, Put put) {
+    const Product<ALIGNED, Left, Right, RowOffset, RunOffset> product = {left, row_offset, run_offset,
+                                                                         runs, length,     right};
+    Tile tile = {first_row, rows, first_column, columns};
+    if (product.steps()) tile.multiply(product);
+#pragma unroll 1
+    for (int band = 0; band < Tile::BANDS; band++) {
+        barrier();
+        tile.stage(band);
+        barrier();
+        tile.deliver(band, product, finish, put);
+    }
 }

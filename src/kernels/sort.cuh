@@ -3,61 +3,108 @@
 
 #include "block.cuh"
 
-static_assert(+DIGITS == +BLOCK_THREADS, "a block has one thread for each digit");
+enum { SORT_ITEMS = SORT_PART / BLOCK_THREADS, OWN_DIGITS = DIGITS / BLOCK_THREADS };
 
-// counts[digit] = how many of keys[first..end) have it.
+INLINE int digit_of(u64 key, int shift) { return key >> shift & (DIGITS - 1); }
+
+// counts[digit] = how many of the keys of one part have it.
 INLINE void count_digits(const u64 *keys, i64 first, i64 end, int shift, i64 *counts) {
     __shared__ int found[DIGITS];
+    int digits[SORT_ITEMS];
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) digits[k] =
+        digit_of(keys[index_min(first + k * BLOCK_THREADS + threadIdx.x, end - 1)], shift);
     barrier();
-    found[threadIdx.x] = 0;
+    UNROLLED for (int k = 0; k < OWN_DIGITS; k++) found[k * BLOCK_THREADS + threadIdx.x] = 0;
     barrier();
-    for (i64 at = first + threadIdx.x; at < end; at += DIGITS)
-        atomicAdd(&found[keys[at] >> shift & (DIGITS - 1)], 1);
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        if (first + k * BLOCK_THREADS + threadIdx.x < end) atomicAdd(&found[digits[k]], 1);
+    }
     barrier();
-    counts[threadIdx.x] = found[threadIdx.x];
+    UNROLLED for (int k = 0; k < OWN_DIGITS; k++) counts[k * BLOCK_THREADS + threadIdx.x] =
+        found[k * BLOCK_THREADS + threadIdx.x];
 }
 
-// Moves keys[first..end), which are part `part` of a row, to their places in the order of one digit.
-// `counts` are those of all the parts. Null positions stand for 0, 1, 2, ...
-INLINE void move_by_digit(const u64 *keys, const i64 *positions, i64 first, i64 end, int shift,
-                          const i64 *counts, i64 part, i64 parts, u64 *moved_keys, i64 *moved_positions) {
-    enum { WARPS = DIGITS / WARP };
-    __shared__ int in_warp[WARPS][DIGITS];
-    __shared__ i64 starts[DIGITS];
-    const int self = threadIdx.x, warp = self / WARP;
-    i64 total = 0, earlier = 0, carry = 0;
-#pragma unroll 8
-    for (i64 other = 0; other < parts; other++) {
-        const i64 count = counts[other * DIGITS + self];
-        total += count;
-        earlier += other < part ? count : 0;
+// For DIGITS_IN_BLOCK digits: earlier[part, digit] = the sum of counts[other, digit] for other < part <=
+// parts.
+INLINE void add_up_counts(const i64 *counts, i64 parts, i64 *earlier) {
+    enum { STRETCHES = BLOCK_THREADS / DIGITS_IN_BLOCK, AT_ONCE = 8 };
+    __shared__ i64 totals[STRETCHES][DIGITS_IN_BLOCK];
+    const int digit = threadIdx.x % DIGITS_IN_BLOCK, stretch = threadIdx.x / DIGITS_IN_BLOCK;
+    const i64 length = parts / STRETCHES + 1, first = stretch * length,
+              end = index_min(first + length, parts + 1);
+    const auto read = [&](i64 start, i64(&items)[AT_ONCE]) {
+        UNROLLED for (int k = 0; k < AT_ONCE; k++) items[k] =
+            start + k < index_min(end, parts) ? counts[(start + k) * DIGITS + digit] : 0;
+    };
+    i64 items[AT_ONCE], total = 0;
+    for (i64 start = first; start < end; start += AT_ONCE) {
+        read(start, items);
+        UNROLLED for (int k = 0; k < AT_ONCE; k++) total += items[k];
     }
-    i64 next = earlier + scan_block(total, carry, [](const i64 *pair) { return pair[0] + pair[1]; });
+    barrier();
+    totals[stretch][digit] = total;
+    barrier();
+    total = 0;
+    for (int other = 0; other < stretch; other++) total += totals[other][digit];
+    for (i64 start = first; start < end; start += AT_ONCE) {
+        read(start, items);
+        UNROLLED for (int k = 0; k < AT_ONCE; total += items[k++]) {
+            if (start + k < end) earlier[(start + k) * DIGITS + digit] = total;
+        }
+    }
+}
 
-    for (i64 at = first + self; at - self < end; at += DIGITS) {
-        const u64 key = at < end ? keys[at] : 0;
-        const i64 position = at < end && positions ? positions[at] : at;
-        const int digit = at < end ? (int)(key >> shift & (DIGITS - 1)) : DIGITS;
-        const u32 peers = __match_any_sync(ALL_LANES, digit);
-        const int rank = __popc(peers & ((1U << self % WARP) - 1));
-        barrier();
-        UNROLLED for (int other = 0; other < WARPS; other++) in_warp[other][self] = 0;
-        barrier();
-        if (at < end && !rank) in_warp[warp][digit] = __popc(peers);
-        barrier();
+// Moves the keys of one part to their places in the order of a digit, given how many of each digit there are
+// in `earlier` parts and in `all`. Null positions stand for 0, 1, 2, ...
+INLINE void move_by_digit(const u64 *keys, const i64 *positions, i64 first, i64 end, int shift,
+                          const i64 *earlier, const i64 *all, u64 *moved_keys, i64 *moved_positions) {
+    enum { WARPS = BLOCK_THREADS / WARP };
+    __shared__ u16 in_warp[WARPS][DIGITS];
+    __shared__ i64 starts[DIGITS];
+    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, first_digit = threadIdx.x * OWN_DIGITS;
+    first += warp * WARP * SORT_ITEMS + lane;
+    u64 own_keys[SORT_ITEMS];
+    i64 own_positions[SORT_ITEMS], own_starts[OWN_DIGITS], total = 0, carry = 0;
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        const i64 at = index_min(first + k * WARP, end - 1);
+        own_keys[k] = keys[at];
+        own_positions[k] = positions ? positions[at] : at;
+    }
+    UNROLLED for (int k = 0; k < OWN_DIGITS; total += all[first_digit + k++]) own_starts[k] =
+        total + earlier[first_digit + k];
+    const i64 lower = scan_block(total, carry, [](const i64 *pair) { return pair[0] + pair[1]; });
+    UNROLLED for (int k = 0; k < OWN_DIGITS; k++) {
+        starts[first_digit + k] = lower + own_starts[k];
+        UNROLLED for (int other = 0; other < WARPS; other++) in_warp[other][first_digit + k] = 0;
+    }
+    barrier();
+
+    // Each warp ranks a stretch of the keys by itself.
+    int ranks[SORT_ITEMS];
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        const int digit = digit_of(own_keys[k], shift);
+        const u32 peers = __match_any_sync(ALL_LANES, digit), before = peers & ((1U << lane) - 1);
+        ranks[k] = in_warp[warp][digit] + __popc(before);
+        __syncwarp();
+        if (!before) in_warp[warp][digit] += __popc(peers);
+        __syncwarp();
+    }
+    barrier();
+    UNROLLED for (int digit = first_digit; digit < first_digit + OWN_DIGITS; digit++) {
         int before = 0;
         UNROLLED for (int other = 0; other < WARPS; other++) {
-            const int count = in_warp[other][self];
-            in_warp[other][self] = before;
+            const int count = in_warp[other][digit];
+            in_warp[other][digit] = before;
             before += count;
         }
-        starts[self] = next;
-        next += before;
-        barrier();
-        if (at >= end) continue;
-        const i64 place = starts[digit] + in_warp[warp][digit] + rank;
-        moved_keys[place] = key;
-        moved_positions[place] = position;
+    }
+    barrier();
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        if (first + k * WARP >= end) break;
+        const int digit = digit_of(own_keys[k], shift);
+        const i64 place = starts[digit] + in_warp[warp][digit] + ranks[k];
+        moved_keys[place] = own_keys[k];
+        moved_positions[place] = own_positions[k];
     }
 }
 

@@ -14,7 +14,7 @@ static Value *prepare_passing(Plan *plan, const Value *bound, const Value *cell,
     Storage *storage = storage_to_read(plan, x);
     if (storage->tensor == cell) return x;
     bool disposable = ends_region(bound) && is_disposable(plan, storage);
-    if (!disposable || (cell->grows && storage->tensor->op == OP_CELL)) {
+    if (!disposable || (cell->grows && (storage->tensor->op == OP_CELL || storage->aligned))) {
         storage = storage_of_copy(plan, x);
         x = storage->tensor;
     }

@@ -224,3 +224,27 @@ Argument end_function(Kernel *k, const Scalar *result) {
     end(k);
     return argument;
 }
+
+static void collect_from_scalar(const Kernel *k, const Scalar *x, Exprs *variables) {
+    if (x)
+        each (variable, x->variables) push(k, variables, *variable);
+}
+
+static void collect_from_statement(const Kernel *k, const Statement *s, Exprs *variables) {
+    if (s->variable) {
+        expr_collect_variables(k->g->arith, s->begin, variables);
+        expr_collect_variables(k->g->arith, s->end, variables);
+    }
+    collect_from_scalar(k, s->value, variables);
+    each (place, s->places) collect_from_scalar(k, *place, variables);
+    each (value, s->values) collect_from_scalar(k, *value, variables);
+    each (argument, s->arguments) collect_from_scalar(k, argument->value, variables);
+    each (inner, s->body) collect_from_statement(k, *inner, variables);
+}
+
+Exprs kernel_variables(const Kernel *k) {
+    Exprs variables = {0};
+    if (k->condition) expr_collect_variables(k->g->arith, k->condition, &variables);
+    if (k->root) collect_from_statement(k, k->root, &variables);
+    return variables;
+}

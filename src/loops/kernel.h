@@ -11,6 +11,7 @@ typedef struct {
     const Expr *count; // of scratch, which each thread has to itself; NULL for a parameter
     int dropped_axes;  // scratch that holds a tensor holds one position of its leading axes
     bool written;
+    bool aligned; // it must start at a multiple of 16 bytes
 } Buffer;
 typedef Vec(Buffer *) Buffers;
 
@@ -67,6 +68,7 @@ typedef struct {
         *terms;            // for reports: its products' multiplies and adds; a bound on reads of a tensor
     const Expr *condition; // on sizes, if the kernel is one of several ways to do its work
     int threads;           // that share a task, on a device
+    const char *family;    // on a device, kernels with the same one may share a launch
     Value *copied;         // if all that it does is to copy this tensor
     Statement *root, *open;
     Map buffers_by_value;
@@ -122,5 +124,7 @@ static inline Argument address_argument(Kernel *k, Buffer *buffer, const Expr *o
     return (Argument){element(k, buffer, offset), true};
 }
 
+// Those that its statements name.
+Exprs kernel_variables(const Kernel *k);
 // Assumes what holds inside a statement, or after it if it is a let.
 void assume_statement(Graph *g, const Statement *statement);

@@ -76,6 +76,7 @@ static void elide_copies(Plan *plan) {
 void plan_memory(Plan *plan) {
     place_weights(plan);
     elide_copies(plan);
+    if (plan->on_device) bundle_steps(plan);
     Slots free_slots = {0}, *freed_after = allocate(plan, Slots, plan->steps.count);
     int step = 0;
     each (temporary, plan->temporaries) {

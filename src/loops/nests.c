@@ -1,6 +1,9 @@
 #include "loops/nests.h"
 
+#include <math.h>
+
 #include "ir/transform.h"
+#include "kernels/scalar.h"
 #include "loops/strides.h"
 #include "passes/passes.h"
 
@@ -12,6 +15,22 @@ Value *stored_along(Graph *g, const Scalar *x, const Axes *axes) {
     Shape position = axes_of(g, axes->variables.rank);
     x = scalar_substitute(g, x, axes->variables.at, &position);
     return folded(g, graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true}));
+}
+
+Value *narrowed_if_exact(Graph *g, Value *weights, Type type) {
+    if (weights->op != OP_CONSTANT || weights->type != TYPE_F32) return weights;
+    const f32 *wide = weights->data;
+    int64_t count = shape_static_count(&weights->shape);
+    u16 *narrow = NULL;
+    for (int64_t at = 0; at < count; at++) {
+        u16 half = type == TYPE_BF16 ? narrow_bf16(wide[at]) : narrow_f16(wide[at]);
+        if (!isfinite(wide[at]) || wide[at] != (type == TYPE_BF16 ? widen_bf16(half) : widen_f16(half)))
+            return weights;
+        if (!narrow) narrow = allocate(g, u16, count);
+        narrow[at] = half;
+    }
+    return narrow ? graph_build(g, (Value){OP_CONSTANT, type, weights->shape, weights->shape, .data = narrow})
+                  : weights;
 }
 
 void prepare_nest(Kernel *k, Axes *axes, Scalars scalars) {

@@ -12,6 +12,9 @@ static inline const Expr *grid_offset(Arith *a, const Expr *row, const Expr *str
 Value *plain_tensor(Graph *g, Type type, Shape shape);
 // A value with the elements of x along `axes`. It is a constant if x reads only constants.
 Value *stored_along(Graph *g, const Scalar *x, const Axes *axes);
+// A constant of f32 in a 16-bit type, if all of its elements are finite values of that. A model that was
+// trained in 16 bits is often published in 32. Any other value is returned as it is.
+Value *narrowed_if_exact(Graph *g, Value *weights, Type type);
 // Flattens the scalars for loops over `axes`, of which there are then as few as can be.
 void prepare_nest(Kernel *k, Axes *axes, Scalars scalars);
 

@@ -48,6 +48,7 @@ void plan_add(Plan *plan, Kernel *kernel) {
         Storage *storage = map_get(&plan->storage, (*buffer)->tensor);
         if (!storage) storage = add_storage(plan, (*buffer)->tensor, IN_SLOT, 0);
         storage->last_step = plan->steps.count;
+        storage->aligned |= (*buffer)->aligned;
     }
     push(plan, &plan->steps, (Step){kernel});
 }
@@ -137,8 +138,8 @@ static void add_output(Plan *plan, int index) {
     make_output(plan, can_be_output(plan, value) ? value : storage_of_copy(plan, value)->tensor, index);
 }
 
-Plan *plan_graph(Graph *g, Schedule *schedule) {
-    Plan *plan = keep(g, Plan, {g->job, g, schedule});
+Plan *plan_graph(Graph *g, Schedule *schedule, bool on_device) {
+    Plan *plan = keep(g, Plan, {g->job, g, schedule, on_device});
     Groups groups = gather_siblings(g, group_values(g));
     graph_forget_effects(g);
     for (int index = 0; index < g->inputs.count; index++)

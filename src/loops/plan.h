@@ -16,6 +16,8 @@ typedef struct {
     bool joins;       // its kernel may run at the same time as the previous step's
 } Step;
 
+typedef Vec(Step) Steps;
+
 typedef enum { IN_INPUT, IN_WEIGHTS, IN_OUTPUT, IN_SLOT, IN_CELL } Area;
 
 typedef struct Storage {
@@ -29,7 +31,9 @@ typedef struct Storage {
     bool lasting;              // it is computed in a loop's first iteration, for all of them
     Values given;              // to the cell of an `if`, by its branches, if each could as well be an output
     int64_t following_bytes;   // of a weight: the size of the one that lies after it
+    bool aligned;              // a kernel reads it in vectors
 } Storage;
+typedef Vec(Storage *) Storages;
 
 typedef struct Plan Plan;
 // Adds the steps that compute a group. For an effect, `report` is the tensor to write.
@@ -39,17 +43,18 @@ struct Plan {
     Job *job;
     Graph *g;
     Schedule *schedule;
-    Vec(Step) steps;
+    bool on_device; // kernels are queued, and their reports come later
+    Steps steps;
     Map storage; // of each tensor that is computed or used so far. A reshape shares its source's
     Map derived; // what schedules have worked out from a tensor, and can use again
-    Vec(Storage *) weights, temporaries;
+    Storages weights, temporaries;
     Vec(int) open_regions; // the step at which each began
     int steps_to_effect;   // up to and with the latest effect that may say something of sizes
     int64_t weight_bytes;
     Exprs slot_bytes; // the most that each slot of the workspace holds
 };
 
-Plan *plan_graph(Graph *g, Schedule *schedule);
+Plan *plan_graph(Graph *g, Schedule *schedule, bool on_device);
 // Closes a kernel and adds it as a step, after steps for any new values that it reads.
 void plan_add(Plan *plan, Kernel *kernel);
 // Adds the step for a bound of a region, after steps for any copies that it needs.
@@ -57,6 +62,8 @@ void plan_bound(Plan *plan, Value *bound);
 // Of the loop that began at a step and is about to end, runs only once the kernels whose results never
 // change.
 void skip_repeated_work(Plan *plan, int began);
+// Reorders a device's steps, so that they take few launches and few waits.
+void bundle_steps(Plan *plan);
 // Places the weights, and shares slots among temporaries that are never needed together.
 void plan_memory(Plan *plan);
 

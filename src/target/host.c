@@ -62,10 +62,11 @@ static void print_allocation(Host *host, const Step *step, const Storage *storag
     if (storage->tensor->op == OP_CELL || storage->continues) return;
     const char *address = print_address(host, storage->cell ? storage->cell : storage->tensor);
     Shape *shape = &storage->tensor->shape;
-    if (host->on_device && storage->tensor == step->report)
-        line(p, "if (!(%s = services->report(context, %d, %d, %d))) return 1;", address,
-             step->effect->size ? -1 : host->checks.count, step->effect->size ? 1 : REPORT_RECORDS,
-             1 + step->effect->extra.count);
+    // A device's size is read by a later step.
+    if (host->plan->on_device && storage->tensor == step->report)
+        line(p, "if (!(%s = services->report(context, %d, %d, %s))) return 1;", address,
+             step->effect ? host->checks.count : -1, step->effect ? REPORT_RECORDS : 1,
+             print_expr(p, shape->at[0]));
     else if (storage->area == IN_OUTPUT)
         line(p, "if (!(%s = services->output(context, %d, %s))) return 1;", address, (int)storage->index,
              print_sizes(host, (Exprs){shape->at, shape->rank}));
@@ -99,14 +100,15 @@ static void print_effect(Host *host, const Step *step) {
         return;
     }
     if (effect->op == OP_SIZE) {
-        if (report && host->on_device) line(p, "if (services->synchronize(context)) return 1;");
+        if (report && host->plan->on_device && step[-1].kernel)
+            line(p, "if (services->synchronize(context)) return 1;");
         const char *value = report ? formatted(p, "%s[0]", report) : print_scalar(p, effect->body);
         line(p, "const i64 %s = index_max(-%lld, index_min(%s, %lld));", print_expr(p, effect->size),
              (long long)MAX_SIZE, value, (long long)MAX_SIZE);
         return;
     }
     if (report) {
-        if (!host->on_device)
+        if (!host->plan->on_device)
             line(p, "if (%s[0]) return services->fail(context, %d, %s + 1), 1;", report, host->checks.count,
                  report);
     } else {

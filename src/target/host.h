@@ -29,7 +29,6 @@ struct Host {
     Notes checks, steps;
     int exchanges;  // so far
     bool trades;    // slots trade their blocks of memory
-    bool on_device; // kernels are queued, and their reports come later
     void (*print_launch)(Host *host, const Kernel *kernel);
     void (*print_joint_launch)(Host *host, Kernels kernels); // if the target has such
     Kernels waiting;                                         // for that

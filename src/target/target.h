@@ -11,6 +11,7 @@ typedef struct {
     const char *(*print)(Host *host);
     // Adds native code to the package.
     void (*build)(Host *host, const pliant_compile_options *options, Package *package);
+    bool on_device;
 } Target;
 
 extern const Target CPU_TARGET, CUDA_TARGET;

@@ -13,7 +13,7 @@ add_stand_in(nvrtc 13 nvrtc.c)
 target_compile_definitions(stand_in_nvrtc PRIVATE STAND_IN_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 # Pliant's cache tells libraries apart by their files.
 set_source_files_properties(nvrtc.c PROPERTIES OBJECT_DEPENDS
-  "${CMAKE_CURRENT_SOURCE_DIR}/language.hpp;${CMAKE_CURRENT_SOURCE_DIR}/machine.h")
+  "${CMAKE_CURRENT_SOURCE_DIR}/language.hpp;${CMAKE_CURRENT_SOURCE_DIR}/machine.h;${CMAKE_CURRENT_SOURCE_DIR}/ptx.cuh")
 
 foreach(name test_device test_stand_in)
   add_executable(${name} ${name}.c)

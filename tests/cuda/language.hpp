@@ -28,6 +28,9 @@ inline Extent operator+(Extent extent) { return extent; }
 struct __align__(8) float2 {
     float x, y;
 };
+struct __align__(8) uint2 {
+    unsigned x, y;
+};
 struct __align__(16) float4 {
     float x, y, z, w;
 };

@@ -27,6 +27,7 @@ enum { NVRTC_ERROR_COMPILATION = 6 };
     extern const char name[] __attribute__((visibility("hidden")));
 EMBED(LANGUAGE, "language.hpp")
 EMBED(MACHINE, "machine.h")
+EMBED(INSTRUCTIONS, "ptx.cuh")
 
 static const char PTX[] = "// The stand-in has no PTX.";
 
@@ -133,6 +134,7 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *program, const char *source, const 
     write_in(*program, "language.hpp", LANGUAGE);
     write_in(*program, "machine.h", MACHINE);
     for (int i = 0; i < header_count; i++) write_in(*program, header_names[i], header_texts[i]);
+    write_in(*program, "ptx.cuh", INSTRUCTIONS);
     return 0;
 }
 

@@ -1,7 +1,5 @@
 #include "target/cpu/panels.h"
 
-#include <math.h>
-
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 
@@ -16,31 +14,6 @@ int64_t panel_width(const Expr *columns) {
     if (!expr_is_constant(columns) || columns->constant < 1) return PANEL_WIDTH;
     int64_t panels = (columns->constant + PANEL_WIDTH - 1) / PANEL_WIDTH, step = panels * WIDEST_LANES;
     return (columns->constant + step - 1) / step * WIDEST_LANES;
-}
-
-// NULL unless all the weights are finite values of a 16-bit type.
-static const u16 *narrow_exactly(Graph *g, const f32 *wide, int64_t count, Type type) {
-    u16 *narrow = NULL;
-    for (int64_t at = 0; at < count; at++) {
-        u16 half = type == TYPE_BF16 ? narrow_bf16(wide[at]) : narrow_f16(wide[at]);
-        if (!isfinite(wide[at]) || wide[at] != (type == TYPE_BF16 ? widen_bf16(half) : widen_f16(half)))
-            return NULL;
-        if (!narrow) narrow = allocate(g, u16, count);
-        narrow[at] = half;
-    }
-    return narrow;
-}
-
-// A model that was trained in 16 bits is often published in 32.
-static Value *narrowed_if_exact(Graph *g, Value *packed) {
-    static const Type HALVES[] = {TYPE_BF16, TYPE_F16};
-    if (packed->op != OP_CONSTANT || packed->type != TYPE_F32) return packed;
-    for (const Type *type = HALVES; type < HALVES + COUNT_OF(HALVES); type++) {
-        const u16 *narrow = narrow_exactly(g, packed->data, shape_static_count(&packed->shape), *type);
-        if (narrow)
-            return graph_build(g, (Value){OP_CONSTANT, *type, packed->shape, packed->shape, .data = narrow});
-    }
-    return packed;
 }
 
 // With so few rows each panel is a whole task, and an odd one would leave a thread waiting.
@@ -86,7 +59,7 @@ Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members) {
 
 Panels pack_right(Kernel *k, const Matmul *matmul) {
     Panels panels = pack_with_members(k, matmul, &(Axes){0});
-    panels.packed = narrowed_if_exact(k->g, panels.packed);
+    panels.packed = narrowed_if_exact(k->g, narrowed_if_exact(k->g, panels.packed, TYPE_BF16), TYPE_F16);
     return panels;
 }
 

@@ -4,7 +4,7 @@
 #include "target/cuda/schedules.h"
 
 enum {
-    WARP = 32,
+
     ELEMENTS_PER_THREAD = 4,
     MAX_SHARED_BYTES = 40 << 10,
     CHECKS_PER_BLOCK = 4 * BLOCK_THREADS
@@ -14,6 +14,7 @@ Kernel *device_kernel(Graph *g, const char *name, const Expr *condition) {
     Kernel *k = kernel_new(g, name);
     k->threads = BLOCK_THREADS;
     k->condition = condition;
+    k->family = "plain";
     return k;
 }
 
@@ -83,6 +84,7 @@ void add_rows(Plan *plan, const char *name, const Group *group) {
     Kernel *k = device_kernel(g, name, NULL);
     int64_t room = MAX_SHARED_BYTES;
     k->threads = WARP;
+    k->family = NULL;
     each (entry, group->stages) {
         Value *stage = *entry;
         Shape row = {0};

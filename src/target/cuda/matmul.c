@@ -1,164 +1,119 @@
-// Matmul, convolution and attention: hand-written tiles, which read and finish elements through generated
-// functions.
+// Matmul and convolution, on the tensor cores. The left side is read where it lies, as runs of contiguous
+// elements, and the right side is packed in the order that they take it.
 #include "ir/transform.h"
-#include "target/cuda/schedules.h"
+#include "target/cuda/tiles.h"
 
-// From the largest down. A matmul takes the first tile of which it has enough to keep the device busy.
-static const struct {
-    const char *name, *function;
-    int rows, columns, fewest_tiles, fewest_rows;
-} TILES[] = {
-    {"large", "multiply_tile<128, 128, 8, 16>", 128, 128, 256, 256},
-    {"medium", "multiply_tile<32, 64, 4, 32>", 32, 64, 72, 17},
-    {"small", "multiply_tile<16, 16, 4, 128>", 16, 16, 96, 9},
-    {"strip", "multiply_strip<4, 16>", 4, 16, 0, 2},
-    {"row", "multiply_strip<1, 8>", 1, 8, 0, 0},
+// As Tile in kernels/matmul.cuh. A matmul takes the first of which it has enough to keep the device busy.
+typedef struct {
+    const char *name;
+    int high, wide, down, across, slices, ahead;
+    int fewest_tiles, fewest_rows;
+} Tile;
+
+static const Tile TILES[] = {
+    {"large", 8, 4, 2, 2, 1, 1, 200, 256}, {"medium", 8, 4, 1, 1, 4, 1, 120, 48},
+    {"small", 4, 2, 1, 1, 8, 2, 96, 17},   {"thin", 2, 1, 1, 1, 8, 4, 0, 9},
+    {"strip", 1, 1, 1, 1, 8, 6, 0, 0},
 };
 
-enum { BUSY_ATTENTION_TILES = 96 };
-
-// One variable that runs over some axes.
+// Both sides, ready for any tile.
 typedef struct {
-    const Expr *variable;
-    const Axes *axes;
-} Flat;
+    Matmul matmul;
+    Runs runs;
+    Value *packed;
+    bool aligned;
+} Operands;
 
-// Opens a function of two such variables, inside which their axes are defined.
-static Buffer *begin_flat_function(Kernel *k, const char *name, Flat first, Flat second, bool has_operand) {
-    Graph *g = k->g;
-    Axes parameters = {{2, {first.variable, second.variable}},
-                       {2, {shape_count(g, &first.axes->extents), shape_count(g, &second.axes->extents)}}};
-    return begin_function(k, name, parameters, has_operand ? &(Type){TYPE_F32} : NULL);
+static Value *pack_right(Graph *g, const Matmul *matmul, const Runs *runs) {
+    Arith *a = g->arith;
+    const Expr *group = expr_variable(a, "$group"), *step = expr_variable(a, "$step");
+    const Expr *member = expr_variable(a, "$member"), *lane = expr_variable(a, "$lane");
+    const Expr *columns = shape_count(g, &matmul->columns.extents),
+               *length = shape_count(g, &runs->within.extents);
+    const Expr *width = expr_int(a, GROUP), *depth = expr_int(a, STEP_DEPTH);
+    Axes axes = matmul->batch;
+    axes_append(g, &axes, group, expr_ceil_div(a, columns, width));
+    axes = axes_join(g, axes, &runs->between);
+    axes_append(g, &axes, step, expr_ceil_div(a, length, depth));
+    axes_append(g, &axes, member, width);
+    axes_append(g, &axes, lane, depth);
+
+    const Expr *column = grid_offset(a, group, width, member), *place = grid_offset(a, step, depth, lane);
+    const Scalar *x = scalar_at_offset(g, scalar_at_offset(g, matmul->right, &matmul->columns, column),
+                                       &runs->within, place);
+    const Expr *inside = expr_and(a, expr_lt(a, column, columns), expr_lt(a, place, length));
+    Value *packed =
+        stored_along(g, scalar_select(g, scalar_condition(g, inside), x, scalar_of(g, x->type, 0)), &axes);
+    return narrowed_if_exact(g, packed, TYPE_BF16);
 }
 
-static const Scalar *at_flat(Graph *g, const Scalar *x, Flat first, Flat second) {
-    return scalar_at_offset(g, scalar_at_offset(g, x, first.axes, first.variable), second.axes,
-                            second.variable);
+static bool is_multiple_of_four(Graph *g, const Scalar *x) {
+    Arith *a = g->arith;
+    const Expr *index = scalar_expr(g, x);
+    if (index) return proves(a, expr_eq(a, expr_mod(a, index, expr_int(a, 4)), expr_int(a, 0)));
+    if (!scalar_is_call(x, FN_ADD) && !scalar_is_call(x, FN_MUL)) return false;
+    return is_multiple_of_four(g, x->args[0]) + is_multiple_of_four(g, x->args[1]) > (x->function == FN_ADD);
 }
 
-static Argument reading_function(Kernel *k, const char *name, Flat first, Flat second, const Scalar *x) {
-    begin_flat_function(k, name, first, second, false);
-    return end_function(k, at_flat(k->g, x, first, second));
+static const Scalar *first_of_row(Graph *g, const Matmul *matmul) {
+    return scalar_at_offset(g, matmul->left, &matmul->depth, expr_int(g->arith, 0));
 }
 
-// Stores an element of the value, given that of its reduction.
-static Argument finishing_function(Kernel *k, Flat first, Flat second, const Scalar *result,
-                                   const Scalar *body) {
-    Graph *g = k->g;
-    const Scalar *sum =
-        element(k, begin_flat_function(k, "finish", first, second, true), expr_int(g->arith, 0));
-    store(k, at_flat(g, result, first, second),
-          at_flat(g, scalar_replace(g, body, scalar_reduction(body), sum), first, second));
-    return end_function(k, NULL);
+static bool is_aligned(Graph *g, const Matmul *matmul, const Runs *runs) {
+    return is_multiple_of_four(g, scalar_index(g, shape_count(g, &runs->within.extents))) &&
+           is_multiple_of_four(g, scalar_index(g, runs->offset)) &&
+           is_multiple_of_four(g, kernel_flatten(kernel_new(g, NULL), first_of_row(g, matmul))->args[0]);
 }
 
-// A grid of tiles over two extents, for each member of a batch.
-typedef struct {
-    Axes tasks;
-    Argument first_row, rows, first_column, columns;
-} Grid;
-
-static Grid tile_grid(Kernel *k, const Axes *batch, const Axes *rows, int height, const Axes *columns,
-                      int width) {
+static void multiply_tile(Kernel *k, Value *value, const Operands *operands, const Grid *grid) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *down = kernel_variable(k, "down"), *across = kernel_variable(k, "across");
-    const Expr *row_count = shape_count(g, &rows->extents), *column_count = shape_count(g, &columns->extents);
-    Grid grid = {*batch, number_argument(k, expr_scale(a, down, height)), number_argument(k, row_count),
-                 number_argument(k, expr_scale(a, across, width)), number_argument(k, column_count)};
-    // Tiles that run together share their columns, so each weight comes from memory once.
-    axes_append(g, &grid.tasks, across, expr_ceil_div(a, column_count, expr_int(a, width)));
-    axes_append(g, &grid.tasks, down, expr_ceil_div(a, row_count, expr_int(a, height)));
-    return grid;
-}
+    const Matmul *matmul = &operands->matmul;
+    const Runs *runs = &operands->runs;
+    Flat row = {kernel_variable(k, "row"), &matmul->rows},
+         column = {kernel_variable(k, "column"), &matmul->columns};
+    const Expr *run = kernel_variable(k, "run"), *run_count = shape_count(g, &runs->between.extents);
+    const Scalar *result = kernel_result(k, value);
+    Buffer *left = kernel_parameter(k, matmul->left->source);
+    left->aligned = operands->aligned;
 
-// Gives the kernel the sizes that are `open` and that it `suits`, and returns whether there may be any.
-static bool takes_sizes(Kernel *k, const Expr **open, const Expr *suits) {
-    Arith *a = k->g->arith;
-    k->condition = expr_simplify(a, expr_and(a, *open, suits));
-    *open = expr_simplify(a, expr_and(a, *open, expr_not(a, suits)));
-    return prove(a, k->condition) != REFUTED;
-}
+    begin_function(k, "row_offset", one_axis_of(row.variable, shape_count(g, &matmul->rows.extents)), NULL);
+    Argument row_offset = end_function(
+        k, kernel_flatten(k, scalar_at_offset(g, first_of_row(g, matmul), row.axes, row.variable))->args[0]);
+    begin_function(k, "run_offset", one_axis_of(run, run_count), NULL);
+    Argument run_offset =
+        end_function(k, scalar_at_offset(g, scalar_index(g, runs->offset), &runs->between, run));
+    Argument finish = finishing_function(k, row, column, value->body);
+    Argument put = storing_function(k, row, column, result);
 
-static const Expr *at_least(Graph *g, const Axes *axes, int count) {
-    return expr_le(g->arith, expr_int(g->arith, count), shape_count(g, &axes->extents));
+    Shape first = operands->packed->shape;
+    for (int axis = 0; axis < first.rank; axis++)
+        first.at[axis] =
+            axis < matmul->batch.variables.rank ? matmul->batch.variables.at[axis] : expr_int(a, 0);
+    call(k, NULL, formatted(g, "multiply_tile<%s, %s>", k->family, operands->aligned ? "true" : "false"),
+         grid->first_row, grid->rows, grid->first_column, grid->columns,
+         address_argument(k, left, expr_int(a, 0)), row_offset, run_offset, number_argument(k, run_count),
+         number_argument(k, shape_count(g, &runs->within.extents)),
+         address_argument(k, kernel_parameter(k, operands->packed),
+                          flatten(g, &first, &operands->packed->shape)),
+         finish, put);
 }
 
 void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul) {
     Graph *g = plan->g;
-    Arith *a = g->arith;
-    arrange_left(g, value, &matmul);
-    if (reads_only_constants(g, matmul.right)) {
-        Axes axes = axes_join(g, axes_join(g, matmul.batch, &matmul.depth), &matmul.columns);
-        matmul.right = load(g, stored_along(g, matmul.right, &axes), axes.variables);
-    }
-    const Expr *open = expr_int(a, 1);
-    for (int size = 0; size < COUNT_OF(TILES); size++) {
-        Kernel *k = device_kernel(g, formatted(g, "%s_%s", name, TILES[size].name), NULL);
-        Grid grid =
-            tile_grid(k, &matmul.batch, &matmul.rows, TILES[size].rows, &matmul.columns, TILES[size].columns);
-        const Expr *suits = expr_and(a, at_least(g, &grid.tasks, TILES[size].fewest_tiles),
-                                     at_least(g, &matmul.rows, TILES[size].fewest_rows));
-        if (!takes_sizes(k, &open, size == COUNT_OF(TILES) - 1 ? expr_int(a, 1) : suits)) continue;
-
+    Runs runs = arrange_left(g, value, &matmul);
+    Operands operands = {matmul, runs, pack_right(g, &matmul, &runs), is_aligned(g, &matmul, &runs)};
+    const Expr *open = expr_int(g->arith, 1);
+    for (const Tile *tile = TILES; tile < TILES + COUNT_OF(TILES); tile++) {
+        Kernel *k = device_kernel(g, formatted(g, "%s_%s", name, tile->name), NULL);
+        k->threads = WARP * tile->down * tile->across * tile->slices;
+        k->family = formatted(g, "Tile<%d, %d, %d, %d, %d, %d>", tile->high, tile->wide, tile->down,
+                              tile->across, tile->slices, tile->ahead);
+        Grid grid = tile_grid(k, &matmul.batch, &matmul.rows, GROUP * tile->high * tile->down,
+                              &matmul.columns, GROUP * tile->wide * tile->across);
+        if (!takes_sizes(k, &open, &grid, tile->fewest_tiles, tile->fewest_rows)) continue;
         begin_blocks(k, &grid.tasks);
-        Flat row = {kernel_variable(k, "row"), &matmul.rows},
-             column = {kernel_variable(k, "column"), &matmul.columns};
-        Flat depth = {kernel_variable(k, "depth"), &matmul.depth};
-        Argument left = reading_function(k, "left", row, depth, scalar_cast(g, TYPE_F32, matmul.left));
-        Argument right = reading_function(k, "right", depth, column, scalar_cast(g, TYPE_F32, matmul.right));
-        Argument finish = finishing_function(k, row, column, kernel_result(k, value), value->body);
-        call(k, NULL, TILES[size].function, grid.first_row, grid.rows, grid.first_column, grid.columns,
-             number_argument(k, shape_count(g, &matmul.depth.extents)), left, right, finish);
-        plan_add(plan, k);
-    }
-}
-
-// Runs one tile of queries and channels, unless it lies past the end of a ragged sequence.
-static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *grid, int queries,
-                        int channels) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    const Scalar *result = enter_sequence(k, value, &form);
-    const Expr *first = scalar_expr(g, grid->first_row.value), *count = shape_count(g, &form.queries.extents);
-    if (form.row) begin_if(k, scalar_condition(g, expr_lt(a, first, count)));
-    const Expr *height =
-        expr_min(a, expr_sub(a, count, first), expr_int(a, (int64_t)queries * ATTENTION_GROUPS));
-    const Expr *seen = let_seen_keys(k, &form, first, height);
-
-    Axes keys = one_axis_of(g->reduction_axes[0], form.keys),
-         steps = one_axis_of(g->reduction_axes[1], form.depth);
-    Flat query = {kernel_variable(k, "query"), &form.queries}, key = {kernel_variable(k, "key"), &keys};
-    Flat channel = {kernel_variable(k, "channel"), &form.channels},
-         depth = {kernel_variable(k, "depth"), &steps};
-    Argument query_at = reading_function(k, "query_at", query, depth, form.query);
-    Argument key_at = reading_function(k, "key_at", key, depth, form.key);
-    const Scalar *dot = element(k, begin_flat_function(k, "score", query, key, true), expr_int(a, 0));
-    Argument score = end_function(k, at_flat(g, scalar_replace(g, form.score, form.dot, dot), query, key));
-    Argument value_at = reading_function(k, "value_at", key, channel, form.value);
-    Argument finish = finishing_function(k, query, channel, result, form.body);
-    call(k, NULL, formatted(g, "attend_tile<%d, %d>", queries, channels), grid->first_row,
-         number_argument(k, count), grid->first_column, grid->columns, number_argument(k, seen),
-         number_argument(k, form.depth), number_argument(k, expr_int(a, form.attend->drops_nan)), query_at,
-         key_at, score, value_at, finish);
-}
-
-void add_attention(Plan *plan, Value *value, const Attention *attention) {
-    Graph *g = plan->g;
-    Arith *a = g->arith;
-    int channels =
-        expr_bounds(a, shape_count(g, &attention->channels.extents)).high > 2L * ATTENTION_GROUPS ? 4 : 2;
-    const Expr *open = expr_int(a, 1);
-    for (int queries = 4; queries; queries /= 4) {
-        Kernel *k = device_kernel(g, "attention", NULL);
-        Grid grid = tile_grid(k, &attention->batch, &attention->queries, queries * ATTENTION_GROUPS,
-                              &attention->channels, channels * ATTENTION_GROUPS);
-        const Expr *suits = expr_and(a, at_least(g, &grid.tasks, BUSY_ATTENTION_TILES),
-                                     at_least(g, &attention->queries, 2 * ATTENTION_GROUPS + 1));
-        if (!takes_sizes(k, &open, queries == 1 ? expr_int(a, 1) : suits)) continue;
-
-        begin_blocks(k, &grid.tasks);
-        attend_tile(k, value, *attention, &grid, queries, channels);
+        multiply_tile(k, value, &operands, &grid);
         plan_add(plan, k);
     }
 }

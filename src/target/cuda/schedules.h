@@ -17,7 +17,8 @@ void add_scan(Plan *plan, Value *scan);
 void add_sort(Plan *plan, Value *sort);
 void add_scatter(Plan *plan, Value *scatter);
 
-// A kernel of BLOCK_THREADS threads to a block. Unless `condition` is NULL, it runs only where that holds.
+// A kernel of BLOCK_THREADS threads to a block, in the family of those that need little shared memory. Unless
+// `condition` is NULL, it runs only where that holds.
 Kernel *device_kernel(Graph *g, const char *name, const Expr *condition);
 // Opens its tasks as one block, or one thread, for each position of `axes`, which are then defined.
 void begin_blocks(Kernel *k, const Axes *axes);

@@ -2,7 +2,7 @@
 #include "ir/transform.h"
 #include "target/cuda/schedules.h"
 
-enum { SHORT_ROW = 1024, FEWEST_KEYS_IN_PART = 4 * BLOCK_THREADS, MOST_PARTS = 512 };
+enum { SHORT_ROW = 1024 };
 
 static const Scalar *at_column(Graph *g, Value *tensor, const Expr *column) {
     return load(g, tensor, (Shape){2, {g->axes[0], column}});
@@ -28,37 +28,49 @@ static void add_ranking(Plan *plan, Value *keys, Sorted to, const Expr *conditio
     plan_add(plan, k);
 }
 
+static Argument column_of(Graph *g, Value *tensor, const Expr *column) {
+    return (Argument){at_column(g, tensor, column), true};
+}
+
 static Argument row_of(Graph *g, Value *tensor) {
-    return (Argument){tensor ? at_column(g, tensor, expr_int(g->arith, 0)) : NULL, tensor};
+    return tensor ? column_of(g, tensor, expr_int(g->arith, 0)) : (Argument){0};
 }
 
 static void add_radix_pass(Plan *plan, Sorted from, Sorted to, int shift, const Expr *condition) {
     Graph *g = plan->g;
     Arith *a = g->arith;
     const Expr *rows = from.keys->shape.at[0], *length = from.keys->shape.at[1];
-    const Expr *parts =
-        expr_min(a, expr_ceil_div(a, length, expr_int(a, FEWEST_KEYS_IN_PART)), expr_int(a, MOST_PARTS));
-    const Expr *size = expr_ceil_div(a, length, expr_max(a, parts, expr_int(a, 1))), *part = g->axes[1];
+    const Expr *size = expr_int(a, SORT_PART), *parts = expr_ceil_div(a, length, size), *part = g->axes[1];
     const Expr *first = expr_mul(a, part, size), *end = expr_min(a, expr_add(a, first, size), length);
-    Value *counts =
-        plain_tensor(g, TYPE_I64, (Shape){2, {rows, expr_mul(a, expr_scale(a, parts, DIGITS), condition)}});
+    const Expr *own = expr_scale(a, part, DIGITS), *all = expr_scale(a, parts, DIGITS);
+    Shape table = {2, {rows, expr_mul(a, expr_offset(a, all, DIGITS), condition)}};
+    Value *counts = plain_tensor(g, TYPE_I64, table), *earlier = plain_tensor(g, TYPE_I64, table);
     Axes tasks = {axes_of(g, 2), {2, {rows, parts}}};
 
     Kernel *k = device_kernel(g, "sort_count", condition);
+    Argument digit = number_argument(k, expr_int(a, shift < 64 - DIGIT_BITS ? shift : 64 - DIGIT_BITS));
     kernel_result(k, counts);
     begin_blocks(k, &tasks);
     call(k, NULL, "count_digits", row_of(g, from.keys), number_argument(k, first), number_argument(k, end),
-         number_argument(k, expr_int(a, shift)),
-         (Argument){at_column(g, counts, expr_scale(a, part, DIGITS)), true});
+         digit, column_of(g, counts, own));
+    plan_add(plan, k);
+
+    k = device_kernel(g, "sort_add", condition);
+    kernel_result(k, earlier);
+    begin_blocks(k, &(Axes){axes_of(g, 2), {2, {rows, expr_int(a, DIGITS / DIGITS_IN_BLOCK)}}});
+    const Expr *first_digit = expr_scale(a, g->axes[1], DIGITS_IN_BLOCK);
+    call(k, NULL, "add_up_counts", column_of(g, counts, first_digit), number_argument(k, parts),
+         column_of(g, earlier, first_digit));
     plan_add(plan, k);
 
     k = device_kernel(g, "sort_move", condition);
+    k->family = "sort_move";
     kernel_result(k, to.keys);
     kernel_result(k, to.positions);
     begin_blocks(k, &tasks);
     call(k, NULL, "move_by_digit", row_of(g, from.keys), row_of(g, from.positions), number_argument(k, first),
-         number_argument(k, end), number_argument(k, expr_int(a, shift)), row_of(g, counts),
-         number_argument(k, part), number_argument(k, parts), row_of(g, to.keys), row_of(g, to.positions));
+         number_argument(k, end), digit, column_of(g, earlier, own), column_of(g, earlier, all),
+         row_of(g, to.keys), row_of(g, to.positions));
     plan_add(plan, k);
 }
 
