@@ -115,7 +115,7 @@ def test_without_a_gpu_it_is_described_but_never_run(gather_file, command, monke
         in run_gather(command, gather_file, status=1).stderr
     )
     gather_file.with_name("libcuda.so.1").write_text("not a library")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(gather_file.parent))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(gather_file.parent), prepend=":")
     refusal = run_gather(command, gather_file, status=1).stderr
     assert "this machine has no CUDA driver" in refusal and "--target cpu" in refusal
     assert not gather_file.with_name("y.npy").exists()

@@ -3,6 +3,7 @@
 Weights are a published checkpoint's unless the workload's note says that they are seeded.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -110,7 +111,10 @@ def decode(model: nn.Module, token: Tensor, *past: Tensor) -> tuple[Tensor, ...]
     cache = transformers.DynamicCache()
     for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
         cache.update(keys, values, layer)
-    logits = model(input_ids=token, cache=cache).logits
+    # Older versions of transformers have another name for it, and would ignore this one.
+    keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    logits = model(input_ids=token, **{keyword: cache}).logits
+    assert cache.layers[0].keys.shape[2] == past[0].shape[2] + 1, "the model did not use its cache"
     return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
 
 

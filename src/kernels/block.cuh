@@ -33,8 +33,8 @@ INLINE void prefetch_share(const void *weights, u32 bytes) {
 
 INLINE void barrier() { __syncthreads(); }
 
-// The order of these cannot show in the result. Threads call them on their own.
-INLINE void lower_to(i64 *place, i64 value) { atomicMin(place, value); }
+// The order of these calls cannot show in the result. Threads make them on their own.
+INLINE void raise_to(i64 *place, i64 value) { atomicMax(place, value); }
 
 // Combines the values of each WIDTH neighbouring threads of a warp, in a fixed order, for all of them.
 template <int WIDTH, class T, class Combine> INLINE T fold_lanes(T x, Combine combine) {
@@ -55,6 +55,20 @@ template <class T, class Combine> INLINE T fold_block(T x, Combine combine) {
     return x;
 }
 
+// report(i) for the least first <= i < end that fails, if any does.
+template <class Passes, class Report>
+INLINE void find_failure(i64 first, i64 end, Passes passes, Report report) {
+    i64 least = end;
+    for (first += threadIdx.x; first < end; first += CHECKS_AT_ONCE * BLOCK_THREADS) {
+        UNROLLED for (int k = 0; k < CHECKS_AT_ONCE; k++) {
+            const i64 at = index_min(first + k * BLOCK_THREADS, end - 1);
+            least = index_min(least, passes(at) ? end : at);
+        }
+    }
+    least = fold_block(least, index_min);
+    if (!threadIdx.x && least < end) report(least);
+}
+
 // Generated functions take their operands through a pointer.
 template <class T, class Combine> INLINE T combined(Combine combine, T x, T y) {
     const T pair[] = {x, y};
@@ -65,20 +79,22 @@ enum { SCAN_ITEMS = 8 };
 
 // Returns `carry` combined with the values of the threads before this one, and adds all of them to `carry`.
 template <class T, class Combine> INLINE T scan_block(T x, T &carry, Combine combine) {
-    __shared__ T totals[2][BLOCK_THREADS];
-    const int self = threadIdx.x;
-    int side = 0;
-    barrier();
-    totals[side][self] = x;
-    for (int distance = 1; distance < BLOCK_THREADS; distance *= 2) {
-        barrier();
-        if (self >= distance) x = combined(combine, totals[side][self - distance], x);
-        totals[side ^= 1][self] = x;
+    __shared__ T of_warps[BLOCK_THREADS / WARP];
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    UNROLLED for (int distance = 1; distance < WARP; distance *= 2) {
+        const T earlier = (T)__shfl_up_sync(ALL_LANES, +x, distance);
+        if (lane >= distance) x = combined(combine, earlier, x);
     }
     barrier();
-    const T before = self ? combined(combine, carry, totals[side][self - 1]) : carry;
-    carry = combined(combine, carry, totals[side][BLOCK_THREADS - 1]);
-    return before;
+    if (lane == WARP - 1) of_warps[warp] = x;
+    barrier();
+    T before = carry;
+    UNROLLED for (int other = 0; other < BLOCK_THREADS / WARP; other++) {
+        if (other == warp) before = carry;
+        carry = combined(combine, carry, of_warps[other]);
+    }
+    x = (T)__shfl_up_sync(ALL_LANES, +x, 1);
+    return lane ? combined(combine, before, x) : before;
 }
 
 // put(i, carry combined with item(first) to item(i)), for first <= i < end.

@@ -6,16 +6,27 @@
 
 #include "ptx.cuh"
 
-// What one lane holds of a row or a column: four elements that are neighbours along the depth.
-template <class T> struct alignas(4 * sizeof(T)) Four { T at[4]; };
+// What one lane holds of a row or a column: four elements of the depth.
+template <class T> struct Four;
+
+template <> struct alignas(16) Four<f32> {
+    f32 at[4];
+    static INLINE Four of(const f32 (&x)[4]) { return {{x[0], x[1], x[2], x[3]}}; }
+    INLINE f32 operator[](int k) const { return at[k]; }
+};
+
+template <> struct Four<bf16> {
+    uint2 pairs;
+    static INLINE Four of(const bf16 (&x)[4]) { return {{x[0] | (u32)x[1] << 16, x[2] | (u32)x[3] << 16}}; }
+    INLINE f32 operator[](int k) const { return widen_bf16((k < 2 ? pairs.x : pairs.y) >> k % 2 * 16); }
+};
 
 template <int COUNT> struct Parts { uint2 at[COUNT]; };
 
-INLINE Parts<1> split(Four<bf16> x) {
-    Parts<1> parts;
-    memcpy(&parts, &x, sizeof x);
-    return parts;
-}
+// An infinity has no parts, so a sum that is not finite must be worked out again in plain f32.
+INLINE bool is_finite(f32 sum) { return sum - sum == 0; }
+
+INLINE Parts<1> split(Four<bf16> x) { return {{x.pairs}}; }
 
 // Returns the leading parts of two numbers, and leaves them the rest.
 INLINE u32 take_leading(f32 &low, f32 &high) {

@@ -6,9 +6,6 @@
 #include "block.cuh"
 #include "fragments.cuh"
 
-INLINE f32 widened(f32 x) { return x; }
-INLINE f32 widened(bf16 x) { return widen_bf16(x); }
-
 // The left side is `runs` runs of `length` elements, at left[row_offset(row) + run_offset(run)]. If it is
 // ALIGNED, the length and the offsets are multiples of 4. Each run is a whole number of steps, with zeros to
 // fill it, and the right side is packed as [group of columns, step, column, depth].
@@ -30,28 +27,25 @@ template <bool ALIGNED, class Left, class Right, class RowOffset, class RunOffse
         const u32 run = runs == 1 ? 0 : step / steps_in_run();
         const i64 at = (i64)(step - run * steps_in_run()) * STEP_DEPTH + first;
         const Left *start = row + (run_offset(run) + at);
-        Four<Left> four = {};
-        if (!ALIGNED) {
-            UNROLLED for (int k = 0; k < 4; k++) four.at[k] = at + k < length ? start[k] : 0;
-        } else if (length % STEP_DEPTH == 0 || at < length) {
-            four = *(const Four<Left> *)start;
-        }
-        return four;
+        if (ALIGNED)
+            return length % STEP_DEPTH == 0 || at < length ? *(const Four<Left> *)start : Four<Left>{};
+        Left elements[4];
+        UNROLLED for (int k = 0; k < 4; k++) elements[k] = at + k < length ? start[k] : 0;
+        return Four<Left>::of(elements);
     }
 
     INLINE Four<Right> right_four(const Right *column, u32 step, int first) const {
         return *(const Four<Right> *)(column + (i64)step * GROUP * STEP_DEPTH + first);
     }
 
-    // An infinity has no parts, so a sum that is not finite is worked out again.
     INLINE f32 checked(f32 sum, i64 row, i64 n) const {
-        if (sizeof(Left) + sizeof(Right) == 2 * sizeof(bf16) || sum - sum == 0) return sum;
+        if (sizeof(Left) + sizeof(Right) == 2 * sizeof(bf16) || is_finite(sum)) return sum;
         sum = 0;
 #pragma unroll 1
         for (i64 at = 0; at < (i64)steps() * STEP_DEPTH; at += 4) {
             const Four<Left> x = left_four(left + row_offset(row), at / STEP_DEPTH, at % STEP_DEPTH);
             const Four<Right> y = right_four(column(n), at / STEP_DEPTH, at % STEP_DEPTH);
-            UNROLLED for (int k = 0; k < 4; k++) sum = fma_f32(widened(x.at[k]), widened(y.at[k]), sum);
+            UNROLLED for (int k = 0; k < 4; k++) sum = fma_f32(x[k], y[k], sum);
             if (sum != sum) break;
         }
         return sum;
@@ -59,7 +53,7 @@ template <bool ALIGNED, class Left, class Right, class RowOffset, class RunOffse
 };
 
 // A warp has HIGH x WIDE groups of sums, and a block has DOWN x ACROSS x SLICES warps. A warp loads AHEAD
-// steps before it needs them.
+// steps while it multiplies as many.
 template <int HIGH, int WIDE, int DOWN, int ACROSS, int SLICES, int AHEAD> struct Tile {
     static constexpr int THREADS = WARP * DOWN * ACROSS * SLICES, COLUMNS = ACROSS * WIDE * GROUP;
     // The tensor cores take two groups of rows at once, which is a band.
@@ -87,32 +81,32 @@ template <int HIGH, int WIDE, int DOWN, int ACROSS, int SLICES, int AHEAD> struc
 
         decltype(product.left_four(0, 0, 0)) lefts[AHEAD][HIGH];
         decltype(product.right_four(0, 0, 0)) rights[AHEAD][WIDE];
-        UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
-            const u32 step = slice() + stage * SLICES;
-            if (step >= steps) break;
-            UNROLLED for (int n = 0; n < WIDE; n++) rights[stage][n] =
-                product.right_four(column_starts[n], step, first);
-            UNROLLED for (int m = 0; m < HIGH; m++) lefts[stage][m] =
-                product.left_four(row_starts[m], step, first);
-        }
+        const auto fetch = [&](u32 start) {
+            UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
+                const u32 step = min_u32(start + stage * SLICES, steps - 1);
+                UNROLLED for (int n = 0; n < WIDE; n++) rights[stage][n] =
+                    product.right_four(column_starts[n], step, first);
+                UNROLLED for (int m = 0; m < HIGH; m++) lefts[stage][m] =
+                    product.left_four(row_starts[m], step, first);
+            }
+        };
+        fetch(slice());
 #pragma unroll 1
         for (u32 start = slice(); start < steps; start += AHEAD * SLICES) {
+            // A wait for one load is a wait for all in flight, so the next only start when these are all
+            // taken.
+            decltype(split(lefts[0][0])) row_parts[AHEAD][2 * BANDS] = {};
+            decltype(split(rights[0][0])) column_parts[AHEAD][WIDE];
+            UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
+                UNROLLED for (int n = 0; n < WIDE; n++) column_parts[stage][n] = split(rights[stage][n]);
+                UNROLLED for (int m = 0; m < HIGH; m++) row_parts[stage][m] = split(lefts[stage][m]);
+            }
+            if (start + AHEAD * SLICES < steps) fetch(start + AHEAD * SLICES);
             UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
                 if (stage && start + stage * SLICES >= steps) break;
-                const u32 next = start + (stage + AHEAD) * SLICES;
-                decltype(split(rights[0][0])) column_parts[WIDE];
-                UNROLLED for (int n = 0; n < WIDE; n++) {
-                    column_parts[n] = split(rights[stage][n]);
-                    if (next < steps) rights[stage][n] = product.right_four(column_starts[n], next, first);
-                }
-                UNROLLED for (int band = 0; band < BANDS; band++) {
-                    decltype(split(lefts[0][0])) row_parts[2] = {};
-                    UNROLLED for (int m = 2 * band; m < 2 * band + 2 && m < HIGH; m++) {
-                        row_parts[m % 2] = split(lefts[stage][m]);
-                        if (next < steps) lefts[stage][m] = product.left_four(row_starts[m], next, first);
-                    }
-                    multiply_parts(row_parts[0], row_parts[1], column_parts, sums[band]);
-                }
+                UNROLLED for (int band = 0; band < BANDS; band++)
+                    multiply_parts(row_parts[stage][2 * band], row_parts[stage][2 * band + 1],
+                                   column_parts[stage], sums[band]);
             }
         }
     }

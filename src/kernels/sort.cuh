@@ -1,4 +1,4 @@
-// The passes of a stable radix sort, and what a scatter does with sorted updates.
+// The passes of a stable radix sort.
 #pragma once
 
 #include "block.cuh"
@@ -6,6 +6,8 @@
 enum { SORT_ITEMS = SORT_PART / BLOCK_THREADS, OWN_DIGITS = DIGITS / BLOCK_THREADS };
 
 INLINE int digit_of(u64 key, int shift) { return key >> shift & (DIGITS - 1); }
+
+template <class T> INLINE T add_pair(const T *pair) { return pair[0] + pair[1]; }
 
 // counts[digit] = how many of the keys of one part have it.
 INLINE void count_digits(const u64 *keys, i64 first, i64 end, int shift, i64 *counts) {
@@ -54,96 +56,79 @@ INLINE void add_up_counts(const i64 *counts, i64 parts, i64 *earlier) {
     }
 }
 
-// Moves the keys of one part to their places in the order of a digit, given how many of each digit there are
-// in `earlier` parts and in `all`. Null positions stand for 0, 1, 2, ...
-INLINE void move_by_digit(const u64 *keys, const i64 *positions, i64 first, i64 end, int shift,
-                          const i64 *earlier, const i64 *all, u64 *moved_keys, i64 *moved_positions) {
+// The places of a part's keys in the order of a digit. Each warp ranks a stretch of them by itself. Returns
+// where this thread's digits start.
+INLINE int rank_in_part(const int (&digits)[SORT_ITEMS], int (&ranks)[SORT_ITEMS],
+                        int (&counts)[OWN_DIGITS]) {
     enum { WARPS = BLOCK_THREADS / WARP };
     __shared__ u16 in_warp[WARPS][DIGITS];
-    __shared__ i64 starts[DIGITS];
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, first_digit = threadIdx.x * OWN_DIGITS;
-    first += warp * WARP * SORT_ITEMS + lane;
+    UNROLLED for (int digit = 0; digit < DIGITS; digit += WARP) in_warp[warp][digit + lane] = 0;
+    u32 peers[SORT_ITEMS];
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) peers[k] = __match_any_sync(ALL_LANES, digits[k]);
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        const u32 before = peers[k] & ((1U << lane) - 1);
+        __syncwarp();
+        ranks[k] = in_warp[warp][digits[k]] + __popc(before);
+        __syncwarp();
+        if (!before) in_warp[warp][digits[k]] = ranks[k] + __popc(peers[k]);
+    }
+    barrier();
+    int total = 0, carry = 0;
+    UNROLLED for (int k = 0; k < OWN_DIGITS; total += counts[k++]) {
+        counts[k] = 0;
+        UNROLLED for (int other = 0; other < WARPS; other++) counts[k] += in_warp[other][first_digit + k];
+    }
+    const int start = total = scan_block(total, carry, add_pair<int>);
+    UNROLLED for (int k = 0; k < OWN_DIGITS * WARPS; k++) {
+        u16 &entry = in_warp[k % WARPS][first_digit + k / WARPS];
+        const int count = entry;
+        entry = total;
+        total += count;
+    }
+    barrier();
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) ranks[k] += in_warp[warp][digits[k]];
+    return start;
+}
+
+// Moves the keys of one part to their places in the order of a digit, given how many of each digit there are
+// in `earlier` parts and in `all`. Positions move too, if they have somewhere to go; null ones stand for 0,
+// 1, 2, ... The part is sorted in shared memory first, so that neighbouring threads write neighbouring
+// places.
+INLINE void move_by_digit(const u64 *keys, const i64 *positions, i64 first, i64 end, int shift,
+                          const i64 *earlier, const i64 *all, u64 *moved_keys, i64 *moved_positions) {
+    __shared__ u64 staged[SORT_PART];
+    __shared__ i64 offsets[DIGITS]; // from a place in the part to one in the row
+    const int self = threadIdx.x, first_digit = self * OWN_DIGITS;
+    const auto source = [&](int k) { return first + (self / WARP * SORT_ITEMS + k) * WARP + self % WARP; };
     u64 own_keys[SORT_ITEMS];
-    i64 own_positions[SORT_ITEMS], own_starts[OWN_DIGITS], total = 0, carry = 0;
-    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
-        const i64 at = index_min(first + k * WARP, end - 1);
-        own_keys[k] = keys[at];
-        own_positions[k] = positions ? positions[at] : at;
-    }
-    UNROLLED for (int k = 0; k < OWN_DIGITS; total += all[first_digit + k++]) own_starts[k] =
+    int digits[SORT_ITEMS], ranks[SORT_ITEMS], counts[OWN_DIGITS];
+    i64 starts[OWN_DIGITS], total = 0, carry = 0;
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) own_keys[k] = keys[index_min(source(k), end - 1)];
+    UNROLLED for (int k = 0; k < OWN_DIGITS; total += all[first_digit + k++]) starts[k] =
         total + earlier[first_digit + k];
-    const i64 lower = scan_block(total, carry, [](const i64 *pair) { return pair[0] + pair[1]; });
-    UNROLLED for (int k = 0; k < OWN_DIGITS; k++) {
-        starts[first_digit + k] = lower + own_starts[k];
-        UNROLLED for (int other = 0; other < WARPS; other++) in_warp[other][first_digit + k] = 0;
-    }
-    barrier();
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) digits[k] =
+        source(k) < end ? digit_of(own_keys[k], shift) : DIGITS - 1;
 
-    // Each warp ranks a stretch of the keys by itself.
-    int ranks[SORT_ITEMS];
-    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
-        const int digit = digit_of(own_keys[k], shift);
-        const u32 peers = __match_any_sync(ALL_LANES, digit), before = peers & ((1U << lane) - 1);
-        ranks[k] = in_warp[warp][digit] + __popc(before);
-        __syncwarp();
-        if (!before) in_warp[warp][digit] += __popc(peers);
-        __syncwarp();
-    }
+    i64 lower = scan_block(total, carry, add_pair<i64>);
+    lower -= rank_in_part(digits, ranks, counts);
+    UNROLLED for (int k = 0; k < OWN_DIGITS; lower -= counts[k++]) offsets[first_digit + k] =
+        lower + starts[k];
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) staged[ranks[k]] = own_keys[k];
     barrier();
-    UNROLLED for (int digit = first_digit; digit < first_digit + OWN_DIGITS; digit++) {
-        int before = 0;
-        UNROLLED for (int other = 0; other < WARPS; other++) {
-            const int count = in_warp[other][digit];
-            in_warp[other][digit] = before;
-            before += count;
-        }
+    i64 places[SORT_ITEMS];
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
+        const int at = k * BLOCK_THREADS + self;
+        places[k] = offsets[digit_of(staged[at], shift)] + at;
+        if (first + at < end) moved_keys[places[k]] = staged[at];
     }
+    if (!moved_positions) return;
+    barrier();
+    UNROLLED for (int k = 0; k < SORT_ITEMS; k++) staged[ranks[k]] =
+        positions ? positions[index_min(source(k), end - 1)] : source(k);
     barrier();
     UNROLLED for (int k = 0; k < SORT_ITEMS; k++) {
-        if (first + k * WARP >= end) break;
-        const int digit = digit_of(own_keys[k], shift);
-        const i64 place = starts[digit] + in_warp[warp][digit] + ranks[k];
-        moved_keys[place] = own_keys[k];
-        moved_positions[place] = own_positions[k];
+        if (first + k * BLOCK_THREADS + self < end)
+            moved_positions[places[k]] = staged[k * BLOCK_THREADS + self];
     }
-}
-
-// The functions from here on are each thread's own.
-
-// How many of the sorted keys are less than `key`.
-INLINE i64 count_below(const u64 *keys, i64 length, u64 key) {
-    i64 low = 0;
-    while (low < length) {
-        const i64 middle = (low + length) / 2;
-        if (keys[middle] < key)
-            low = middle + 1;
-        else
-            length = middle;
-    }
-    return low;
-}
-
-template <class T, class Item, class Combine>
-INLINE T fold_range(T total, i64 first, i64 end, Item item, Combine combine) {
-#pragma unroll 4
-    for (i64 at = first; at < end; at++) total = combined(combine, total, item(at));
-    return total;
-}
-
-// The same, where the items of each aligned run of SEGMENT_FAN are already combined in `run`, and each
-// aligned SEGMENT_FAN of those in `long_run`. So a place that takes most of the updates costs few steps.
-template <class T, class Item, class Run, class LongRun, class Combine>
-INLINE T fold_segment(T total, i64 first, i64 end, Item item, Run run, LongRun long_run, Combine combine) {
-    const i64 first_run = (first + SEGMENT_FAN - 1) / SEGMENT_FAN, end_run = end / SEGMENT_FAN;
-    if (first_run >= end_run) return fold_range(total, first, end, item, combine);
-    total = fold_range(total, first, first_run * SEGMENT_FAN, item, combine);
-    const i64 first_long = (first_run + SEGMENT_FAN - 1) / SEGMENT_FAN, end_long = end_run / SEGMENT_FAN;
-    if (first_long >= end_long) {
-        total = fold_range(total, first_run, end_run, run, combine);
-    } else {
-        total = fold_range(total, first_run, first_long * SEGMENT_FAN, run, combine);
-        total = fold_range(total, first_long, end_long, long_run, combine);
-        total = fold_range(total, end_long * SEGMENT_FAN, end_run, run, combine);
-    }
-    return fold_range(total, end_run * SEGMENT_FAN, end, item, combine);
 }

@@ -65,11 +65,13 @@ typedef struct {
     const Expr *task, *tasks;
     const Expr *work; // of one task, in additions
     const Expr *operations,
-        *terms;            // for reports: its products' multiplies and adds; a bound on reads of a tensor
-    const Expr *condition; // on sizes, if the kernel is one of several ways to do its work
-    int threads;           // that share a task, on a device
-    const char *family;    // on a device, kernels with the same one may share a launch
-    Value *copied;         // if all that it does is to copy this tensor
+        *terms;             // for reports: its products' multiplies and adds; a bound on reads of a tensor
+    const Expr *condition;  // on sizes, if the kernel is one of several ways to do its work
+    int threads;            // that share a task, on a device
+    const Expr *limit;      // on sizes, if it cannot take them all
+    const char *past_limit; // the error then
+    const char *family;     // on a device, kernels with the same one may share a launch
+    Value *copied;          // if all that it does is to copy this tensor
     Statement *root, *open;
     Map buffers_by_value;
 } Kernel;

@@ -7,7 +7,7 @@
 // Runs a kernel, or takes an effect, or both. An effect that needs a kernel has it write a `report`:
 // the size, or for a check whether it failed and then the values of its message.
 // On a device, each task of a check has a record like that of its own.
-enum { REPORT_RECORDS = 128 };
+
 typedef struct {
     Kernel *kernel;
     Value *effect, *report;

@@ -64,8 +64,8 @@ static void print_allocation(Host *host, const Step *step, const Storage *storag
     Shape *shape = &storage->tensor->shape;
     // A device's size is read by a later step.
     if (host->plan->on_device && storage->tensor == step->report)
-        line(p, "if (!(%s = services->report(context, %d, %d, %s))) return 1;", address,
-             step->effect ? host->checks.count : -1, step->effect ? REPORT_RECORDS : 1,
+        line(p, "if (!(%s = services->report(context, %d, %s, %s))) return 1;", address,
+             step->effect ? host->checks.count : -1, print_expr(p, step->kernel->tasks),
              print_expr(p, shape->at[0]));
     else if (storage->area == IN_OUTPUT)
         line(p, "if (!(%s = services->output(context, %d, %s))) return 1;", address, (int)storage->index,
@@ -119,6 +119,13 @@ static void print_effect(Host *host, const Step *step) {
              print_sizes(host, shown));
     }
     push(host, &host->checks, (Note){origin_string(p->g, effect->origin), effect->message});
+}
+
+static void print_limit(Host *host, const Kernel *kernel) {
+    Printer *p = &host->printer;
+    line(p, "if (!%s) return services->fail(context, %d, 0), 1;", print_expr(p, kernel->limit),
+         host->checks.count);
+    push(host, &host->checks, (Note){origin_string(p->g, kernel->origin), kernel->past_limit});
 }
 
 static void print_kernel_of(Host *host, int step) {
@@ -203,6 +210,7 @@ const char *print_entry(Host *host) {
         if (outermost && ++parts.steps > STEPS_PER_FUNCTION) next_part(p, &parts);
         line(p, "%s", "");
         graph_set_origin(g, step->kernel ? step->kernel->origin : NULL);
+        if (step->kernel && step->kernel->limit) print_limit(host, step->kernel);
         for (; pending < end && (*pending)->first_step == step - plan->steps.items; pending++)
             print_allocation(host, step, *pending);
         if (step->once) line(p, "if (%s == 0) {", print_expr(p, step->once));

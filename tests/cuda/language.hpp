@@ -47,12 +47,6 @@ template <class T, class U> inline T atomicAdd(T *place, U value) {
     return old;
 }
 
-template <class T, class U> inline T atomicMin(T *place, U value) {
-    const T old = *place;
-    if ((T)value < old) *place = (T)value;
-    return old;
-}
-
 template <class T, class U> inline T atomicMax(T *place, U value) {
     const T old = *place;
     if ((T)value > old) *place = (T)value;

@@ -2,16 +2,19 @@
 #include "ir/transform.h"
 #include "target/cuda/tiles.h"
 
-// From the largest down. The function's last template argument is the channels of each thread.
+// From the largest down. The function's last template argument is the channels of a tile.
 typedef struct {
     const char *name, *function;
-    int queries, fewest_tiles, fewest_queries;
+    int threads, queries, fewest_tiles, fewest_queries;
 } AttentionTile;
 
+enum { TILE_THREADS = ATTENTION_WARPS * WARP, BAND = 2 * GROUP, FEW_CHANNELS = 32, MANY_CHANNELS = 64 };
+
 static const AttentionTile TILES[] = {
-    {"attention_large", "attend_tile<4, ", 4 * ATTENTION_GROUPS, 96, 2 * ATTENTION_GROUPS + 1},
-    {"attention_small", "attend_tile<1, ", ATTENTION_GROUPS, 48, ATTENTION_GROUPS / 2},
-    {"attention_row", "attend_query<", 1, 0, 0},
+    {"attention_large", "attend_tile<ATTENTION_WARPS, ", TILE_THREADS, ATTENTION_WARPS *BAND, 264,
+     2 * BAND + 1},
+    {"attention_small", "attend_tile<1, ", TILE_THREADS, BAND, 36, GROUP},
+    {"attention_row", "attend_query<", BLOCK_THREADS, 1, 0, 0},
 };
 
 static Argument reading_function(Kernel *k, const char *name, Flat first, Flat second, const Scalar *x) {
@@ -42,8 +45,8 @@ static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *gri
     Argument value_at = reading_function(k, "value_at", key, channel, form.value);
     Argument finish = finishing_function(k, query, channel, form.body);
     Argument put = storing_function(k, query, channel, result);
-    call(k, NULL, formatted(g, "%s%d>", tile->function, channels), grid->first_row, number_argument(k, count),
-         grid->first_column, grid->columns, number_argument(k, seen), number_argument(k, form.depth),
+    call(k, NULL, formatted(g, "%s%d>", tile->function, channels), grid->first_row, grid->first_column,
+         number_argument(k, count), grid->columns, number_argument(k, seen), number_argument(k, form.depth),
          number_argument(k, expr_int(a, form.attend->drops_nan)), query_at, key_at, score, value_at, finish,
          put);
 }
@@ -51,14 +54,16 @@ static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *gri
 void add_attention(Plan *plan, Value *value, const Attention *attention) {
     Graph *g = plan->g;
     Arith *a = g->arith;
-    int channels =
-        expr_bounds(a, shape_count(g, &attention->channels.extents)).high > 2L * ATTENTION_GROUPS ? 4 : 2;
+    int channels = expr_bounds(a, shape_count(g, &attention->channels.extents)).high > FEW_CHANNELS
+                       ? MANY_CHANNELS
+                       : FEW_CHANNELS;
     const Expr *open = expr_int(a, 1);
     for (const AttentionTile *tile = TILES; tile < TILES + COUNT_OF(TILES); tile++) {
         Kernel *k = device_kernel(g, tile->name, NULL);
         k->family = NULL;
+        k->threads = tile->threads;
         Grid grid = tile_grid(k, &attention->batch, &attention->queries, tile->queries, &attention->channels,
-                              channels * ATTENTION_GROUPS);
+                              channels);
         if (!takes_sizes(k, &open, &grid, tile->fewest_tiles, tile->fewest_queries)) continue;
         begin_blocks(k, &grid.tasks);
         attend_tile(k, value, *attention, &grid, tile, channels);

@@ -6,7 +6,7 @@
 #include "target/toolchain.h"
 
 static const char DEVICE_PRELUDE[] =
-    "#include \"attention.cuh\"\n#include \"matmul.cuh\"\n#include \"sort.cuh\"\n";
+    "#include \"attention.cuh\"\n#include \"matmul.cuh\"\n#include \"segments.cuh\"\n#include \"sort.cuh\"\n";
 static const char HOST_PRELUDE[] = "#include \"abi.h\"\n#include \"scalar.h\"\n";
 
 static void print_lone_launch(Host *host, const Kernel *k) { print_device_launch(host, (Kernels){&k, 1}); }

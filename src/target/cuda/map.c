@@ -7,7 +7,8 @@ enum {
 
     ELEMENTS_PER_THREAD = 4,
     MAX_SHARED_BYTES = 40 << 10,
-    CHECKS_PER_BLOCK = 4 * BLOCK_THREADS
+    MOST_CHECK_BLOCKS = 512,
+    CHECKS_PER_BLOCK = CHECKS_AT_ONCE * BLOCK_THREADS
 };
 
 Kernel *device_kernel(Graph *g, const char *name, const Expr *condition) {
@@ -49,7 +50,7 @@ static bool reduces_together(Graph *g, const Scalar *value, const Axes *axes) {
                         contiguous_loads(g, term, axes->variables.at[rank - 1]);
 }
 
-void add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value) {
+Kernel *add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value) {
     Graph *g = plan->g;
     Kernel *k = device_kernel(g, name, NULL);
     const Scalar *scalars[] = {kernel_result(k, tensor), value};
@@ -63,6 +64,7 @@ void add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scala
     }
     store(k, scalars[0], scalars[1]);
     plan_add(plan, k);
+    return k;
 }
 
 static void store_stage(Kernel *k, Axes axes, const Scalar *place, const Scalar *value) {
@@ -113,30 +115,23 @@ void add_check(Plan *plan, Value *check, Value *report) {
     Buffer *records = kernel_parameter(k, report);
     const Expr *count = shape_count(g, &axes.extents), *one = expr_int(a, 1);
     const Expr *blocks =
-        expr_min(a, expr_ceil_div(a, count, expr_int(a, CHECKS_PER_BLOCK)), expr_int(a, REPORT_RECORDS));
+        expr_min(a, expr_ceil_div(a, count, expr_int(a, CHECKS_PER_BLOCK)), expr_int(a, MOST_CHECK_BLOCKS));
     const Expr *block = begin_tasks(k, blocks, one),
                *length = expr_ceil_div(a, count, expr_max(a, blocks, one));
 
-    const Expr *first = expr_mul(a, block, length), *past = expr_offset(a, count, 1),
-               *position = kernel_variable(k, "position");
-    Buffer *least = kernel_scratch(k, "first_failure", TYPE_I64, one);
-    const Scalar *found = element(k, least, expr_int(a, 0));
-    store(k, found, scalar_index(g, count));
-    emit_call(k, NULL, "barrier", 0, NULL);
-    let_axes(k, &axes, begin_vector_loop(k, position, first, expr_min(a, expr_add(a, first, length), count)));
-    begin_if(k, scalar_unary(g, FN_NOT, check->body));
-    call(k, NULL, "lower_to", (Argument){found, true}, number_argument(k, position));
-    end(k);
-    end(k);
-    emit_call(k, NULL, "barrier", 0, NULL);
+    const Expr *first = expr_mul(a, block, length), *position = kernel_variable(k, "position");
+    begin_function(k, "passes", one_axis_of(position, count), NULL);
+    let_axes(k, &axes, position);
+    Argument passes = end_function(k, check->body);
 
-    const Expr *failure = let_loaded(k, "failure", found, past),
-               *record = expr_scale(a, block, 1 + check->extra.count);
-    emit_call(k, NULL, "barrier", 0, NULL);
-    begin_if(k, scalar_condition(g, expr_lt(a, failure, count)));
-    let_axes(k, &axes, failure);
+    const Expr *record = expr_scale(a, block, 1 + check->extra.count);
+    begin_function(k, "report", one_axis_of(position, count), NULL);
+    let_axes(k, &axes, position);
     store(k, element(k, records, record), scalar_index(g, one));
     for (int at = 0; at < check->extra.count; at++)
         store(k, element(k, records, expr_offset(a, record, at + 1)), check->extra.items[at]);
+    Argument write_report = end_function(k, NULL);
+    call(k, NULL, "find_failure", number_argument(k, first),
+         number_argument(k, expr_min(a, expr_add(a, first, length), count)), passes, write_report);
     plan_add(plan, k);
 }

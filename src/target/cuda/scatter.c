@@ -1,10 +1,12 @@
 // Scatter, in parallel over the updates and with the same bits on every run.
 //
-// Where updates cannot meet they are plain stores. Otherwise the scatter is turned around, and each element
-// of the result gathers its own: the last one, found by an atomic minimum, or all of them, found by a stable
-// sort.
+// It updates a copy of the base. Where updates cannot meet they are plain stores. Otherwise only the last of
+// each target is stored, which an atomic minimum finds, or each target combines all of its own, which a
+// stable sort finds.
 #include "ir/transform.h"
 #include "target/cuda/schedules.h"
+
+enum { WIDE_SLICE = 32, COLUMNS_PER_THREAD = 4 };
 
 // A slice is the elements that one update writes. Its axes are those of the result that the position takes
 // straight from the domain; the other axes of the result number the targets.
@@ -16,6 +18,7 @@ typedef struct {
     Axes slice, targets;        // in the result's axes. A slice may be narrower than the result
     Shape slice_in_domain;      // the domain's axis for each of the slice's
     const Expr *count, *places; // of updates and of targets
+    const Expr *columns;        // the elements of a slice
     const Scalar *target;       // of an update, as an offset; `places` if it is inactive
 } Scatter;
 
@@ -52,115 +55,104 @@ static Scatter analyze(Plan *plan, Value *scatter) {
         expr_simplify(g->arith, expr_min(g->arith, shape_count(g, &s.slice.extents), expr_int(g->arith, 1)));
     if (s.updates.extents.rank) s.updates.extents.at[0] = expr_mul(g->arith, s.updates.extents.at[0], any);
     s.count = shape_count(g, &s.updates.extents);
+    s.columns = shape_count(g, &s.slice.extents);
     s.places = shape_count(g, &s.targets.extents);
     s.target = scalar_select(g, scatter->extra.items[0], s.target, scalar_index(g, s.places));
     return s;
 }
 
-// The element of update number `update` for the slice's position, which is in the result's axes.
-static const Scalar *update_at(const Scatter *s, const Expr *update) {
-    Graph *g = s->g;
-    Axes replaced = {s->slice_in_domain, s->slice.variables};
-    replaced =
-        axes_join(g, replaced, &(Axes){s->updates.variables, unflatten(g, update, &s->updates.extents)});
-    return scalar_substitute(g, s->scatter->body, replaced.variables.at, &replaced.extents);
-}
-
-static const Scalar *base_element(const Scatter *s) {
-    return load(s->g, s->scatter->base, loop_position(s->g, &s->scatter->shape));
-}
-
-static void store_directly(const Scatter *s) {
-    Graph *g = s->g;
-    Value *scatter = s->scatter;
-    add_map(s->plan, "copy", shape_axes(g, &scatter->shape), scatter, base_element(s));
-    Kernel *k = device_kernel(g, "scatter", NULL);
-    Axes domain = domain_axes(g, scatter);
-    kernel_result(k, scatter);
-    begin_threads(k, &domain);
-    begin_if(k, scatter->extra.items[0]);
-    store(k, scatter_place(g, scatter), scatter_update(g, scatter));
-    plan_add(s->plan, k);
-}
-
-// Opens a kernel with a thread for each element of the result. Those that no slice covers keep the base's.
-static Kernel *begin_gather(const Scatter *s, const Scalar **result) {
-    Graph *g = s->g;
-    Arith *a = g->arith;
-    Kernel *k = device_kernel(g, "scatter", NULL);
-    *result = kernel_result(k, s->scatter);
-    begin_threads(k, &(Axes){axes_of(g, s->scatter->shape.rank), s->scatter->shape});
-    store(k, *result, base_element(s));
-    const Expr *covered = expr_int(a, 1);
-    for (int axis = 0; axis < s->slice.variables.rank; axis++)
-        covered = expr_and(a, covered, expr_lt(a, s->slice.variables.at[axis], s->slice.extents.at[axis]));
-    begin_if(k, scalar_condition(g, covered));
-    return k;
+static void copy_base(Plan *plan, Value *scatter) {
+    Graph *g = plan->g;
+    const Scalar *element = load(g, scatter->base, loop_position(g, &scatter->shape));
+    Kernel *k = add_map(plan, "copy", shape_axes(g, &scatter->shape), scatter, element);
+    if (element->source == scatter->base) k->copied = scatter->base;
 }
 
 static const Scalar *entry(Graph *g, Value *vector, const Expr *at) {
     return load(g, vector, (Shape){1, {at}});
 }
-static const Expr *own_target(const Scatter *s) {
-    return flatten(s->g, &s->targets.variables, &s->targets.extents);
+
+static Value *filled(Plan *plan, const Expr *count, const Expr *value) {
+    Graph *g = plan->g;
+    Value *table = plain_tensor(g, TYPE_I64, (Shape){1, {count}});
+    add_map(plan, "scatter_clear", one_axis_of(g->axes[0], count), table, scalar_index(g, value));
+    return table;
 }
 
-static void keep_last(const Scatter *s) {
+// Opens a kernel with a thread for each active position of `axes`.
+static Kernel *begin_active(const Scatter *s, const char *name, Value *written, Axes axes) {
+    Kernel *k = device_kernel(s->g, name, NULL);
+    kernel_result(k, written);
+    begin_threads(k, &axes);
+    begin_if(k, s->scatter->extra.items[0]);
+    return k;
+}
+
+// Stores each update, or if `latest` is given, those that it names for their targets.
+static void store_updates(const Scatter *s, Value *latest) {
+    Graph *g = s->g;
+    Kernel *k = begin_active(s, "scatter", s->scatter, domain_axes(g, s->scatter));
+    if (latest)
+        begin_if(k, scalar_binary(g, FN_EQ,
+                                  entry(g, latest, let_loaded(k, "target", s->target, latest->shape.at[0])),
+                                  scalar_index(g, flatten(g, &s->updates.variables, &s->updates.extents))));
+    store(k, scatter_place(g, s->scatter), scatter_update(g, s->scatter));
+    plan_add(s->plan, k);
+}
+
+// For each target, the number of its last update.
+static Value *find_latest(const Scatter *s) {
+    Graph *g = s->g;
+    Value *latest = filled(s->plan, expr_offset(g->arith, s->places, 1), expr_int(g->arith, 0));
+    Kernel *k = begin_active(s, "scatter_claim", latest, s->updates);
+    call(k, NULL, "raise_to",
+         (Argument){entry(g, latest, let_loaded(k, "target", s->target, latest->shape.at[0])), true},
+         number_argument(k, flatten(g, &s->updates.variables, &s->updates.extents)));
+    plan_add(s->plan, k);
+    return latest;
+}
+
+static Shape in_row(Graph *g, const Expr *at) { return (Shape){2, {expr_int(g->arith, 0), at}}; }
+
+// For each target, where its updates start in the sorted order, and then where they end.
+static Value *find_segments(const Scatter *s, Sorted sorted) {
     Graph *g = s->g;
     Arith *a = g->arith;
-    // For each target, how many updates come after its last one. Inactive updates go to one more.
-    Shape shape = {1, {expr_offset(a, s->places, 1)}};
-    Value *after = plain_tensor(g, TYPE_I64, shape);
-    add_map(s->plan, "scatter_clear", (Axes){axes_of(g, 1), shape}, after, scalar_index(g, s->count));
+    const Expr *targets = expr_offset(a, s->places, 1), *at = g->axes[0];
+    Value *segments = map_get(&s->plan->derived, sorted.keys);
+    if (segments && segments->shape.at[0] == expr_scale(a, targets, 2)) return segments;
+    segments = filled(s->plan, expr_scale(a, targets, 2), expr_int(a, 0));
+    map_put(g->job, &s->plan->derived, sorted.keys, segments);
 
-    Kernel *k = device_kernel(g, "scatter_claim", NULL);
-    const Expr *last = expr_offset(a, s->count, -1);
-    kernel_result(k, after);
-    begin_threads(k, &s->updates);
-    begin_if(k, s->scatter->extra.items[0]);
-    call(k, NULL, "lower_to",
-         (Argument){entry(g, after, let_loaded(k, "target", s->target, shape.at[0])), true},
-         number_argument(k, expr_sub(a, last, flatten(g, &s->updates.variables, &s->updates.extents))));
+    Kernel *k = device_kernel(g, "scatter_segments", NULL);
+    kernel_result(k, segments);
+    begin_threads(k, &(Axes){{1, {at}}, {1, {s->count}}});
+    const Expr *own = let_loaded(k, "target", sorted_key(g, sorted, in_row(g, at)), targets);
+    for (int side = 0; side < 2; side++) {
+        const Expr *next = expr_offset(a, at, 2 * side - 1);
+        const Scalar *neighbour =
+            scalar_select(g, scalar_condition(g, expr_in_range(a, next, s->count)),
+                          sorted_key(g, sorted, in_row(g, next)), scalar_of(g, TYPE_I64, -1));
+        begin_if(k, scalar_unary(g, FN_NOT, scalar_binary(g, FN_EQ, neighbour, scalar_index(g, own))));
+        store(k, entry(g, segments, expr_offset(a, expr_scale(a, own, 2), side)),
+              scalar_index(g, expr_offset(a, at, side)));
+        end(k);
+    }
     plan_add(s->plan, k);
-
-    const Scalar *result;
-    k = begin_gather(s, &result);
-    const Expr *later = let_loaded(k, "later", entry(g, after, own_target(s)), expr_offset(a, s->count, 1));
-    begin_if(k, scalar_condition(g, expr_lt(a, later, s->count)));
-    store(k, result, update_at(s, expr_sub(a, last, later)));
-    plan_add(s->plan, k);
+    return segments;
 }
 
-static const Scalar *sorted_at(Graph *g, Value *row, const Expr *at) {
-    return load(g, row, (Shape){2, {expr_int(g->arith, 0), at}});
-}
-
-// For each target, and one more, where its updates start in the sorted order.
-static Value *find_starts(const Scatter *s, Sorted sorted) {
-    Graph *g = s->g;
-    Value *starts = map_get(&s->plan->derived, sorted.keys);
-    if (starts && starts->shape.at[0] == expr_offset(g->arith, s->places, 1)) return starts;
-    starts = plain_tensor(g, TYPE_I64, (Shape){1, {expr_offset(g->arith, s->places, 1)}});
-    map_put(g->job, &s->plan->derived, sorted.keys, starts);
-    Kernel *k = device_kernel(g, "scatter_starts", NULL);
-    const Scalar *result = kernel_result(k, starts);
-    begin_threads(k, &(Axes){axes_of(g, 1), starts->shape});
-    call(k, result, "count_below", (Argument){sorted_at(g, sorted.keys, expr_int(g->arith, 0)), true},
-         number_argument(k, s->count), number_argument(k, g->axes[0]));
-    plan_add(s->plan, k);
-    return starts;
-}
-
-// The function for the sorted updates, or for the totals of `runs` of them, at the slice's position.
+// The function for a column of the sorted updates, or of the totals of `runs` of them.
 static Argument item_function(Kernel *k, const Scatter *s, const char *name, Sorted sorted, Value *runs) {
     Graph *g = s->g;
-    const Expr *at = kernel_variable(k, "at");
-    begin_function(k, name, one_axis_of(at, runs ? runs->shape.at[0] : s->count), NULL);
-    if (runs)
-        return end_function(
-            k, load(g, runs, (Shape){2, {at, flatten(g, &s->slice.variables, &s->slice.extents)}}));
-    return end_function(k,
-                        update_at(s, let_loaded(k, "update", sorted_at(g, sorted.positions, at), s->count)));
+    const Expr *at = kernel_variable(k, "at"), *column = kernel_variable(k, "column");
+    begin_function(k, name, (Axes){{2, {at, column}}, {2, {runs ? runs->shape.at[0] : s->count, s->columns}}},
+                   NULL);
+    if (runs) return end_function(k, load(g, runs, (Shape){2, {at, column}}));
+    const Expr *update = let_loaded(k, "update", sorted_position(g, sorted, in_row(g, at)), s->count);
+    const Scalar *x =
+        scalar_at_offset(g, s->scatter->body, &(Axes){s->slice_in_domain, s->slice.extents}, column);
+    return end_function(k, scalar_at_offset(g, x, &s->updates, update));
 }
 
 // The total of each aligned run of `length` updates that all have one target, from those of `shorter` runs.
@@ -168,59 +160,76 @@ static Value *total_runs(const Scatter *s, Sorted sorted, Value *shorter, int64_
     Graph *g = s->g;
     Arith *a = g->arith;
     Type type = s->scatter->type;
-    Value *runs = plain_tensor(
-        g, type, (Shape){2, {expr_div(a, s->count, expr_int(a, length)), shape_count(g, &s->slice.extents)}});
+    Value *runs = plain_tensor(g, type, (Shape){2, {expr_div(a, s->count, expr_int(a, length)), s->columns}});
     Kernel *k = device_kernel(g, "scatter_runs", NULL);
-    const Expr *run = kernel_variable(k, "run"), *first = expr_scale(a, run, length),
-               *first_item = expr_scale(a, run, SEGMENT_FAN);
+    Axes axes = {{2, {kernel_variable(k, "run"), kernel_variable(k, "own")}}, runs->shape};
+    const Expr *run = axes.variables.at[0], *first = expr_scale(a, run, length);
     kernel_result(k, runs);
-    Axes axes = axes_join(g, one_axis_of(run, runs->shape.at[0]), &s->slice);
     begin_threads(k, &axes);
-    const Scalar *target = sorted_at(g, sorted.keys, first),
-                 *is_active =
-                     scalar_binary(g, FN_LT, target, scalar_cast(g, TYPE_U64, scalar_index(g, s->places)));
-    begin_if(k, scalar_binary(g, FN_AND, is_active,
-                              scalar_binary(g, FN_EQ, target,
-                                            sorted_at(g, sorted.keys, expr_offset(a, first, length - 1)))));
+    const Scalar *target = sorted_key(g, sorted, in_row(g, first)),
+                 *last = sorted_key(g, sorted, in_row(g, expr_offset(a, first, length - 1)));
+    begin_if(k, scalar_binary(g, FN_AND, scalar_binary(g, FN_LT, target, scalar_index(g, s->places)),
+                              scalar_binary(g, FN_EQ, target, last)));
     Argument item = item_function(k, s, "item", sorted, shorter),
              combine = combining_function(k, s->scatter->combine, type);
-    call(k, load(g, runs, (Shape){2, {run, flatten(g, &s->slice.variables, &s->slice.extents)}}),
-         formatted(g, "fold_range<%s>", TYPES[type].c_name),
+    call(k, load(g, runs, axes.variables), formatted(g, "fold_run<%s>", TYPES[type].c_name),
          (Argument){scalar_constant(g, type, function_identity(s->scatter->combine, type))},
-         number_argument(k, first_item), number_argument(k, expr_offset(a, first_item, SEGMENT_FAN)), item,
-         combine);
+         number_argument(k, run), number_argument(k, axes.variables.at[1]), item, combine);
     plan_add(s->plan, k);
     return runs;
 }
 
-static void combine_all(const Scatter *s) {
+// The keys are an interned value, so scatters with the same indices share their sort.
+static Sorted sort_updates(const Scatter *s) {
+    Graph *g = s->g;
+    const Scalar *target = scalar_at_offset(g, scalar_cast(g, TYPE_U64, s->target), &s->updates, g->axes[1]);
+    Value keys = {OP_COMPUTE,
+                  TYPE_U64,
+                  {2, {expr_int(g->arith, 1), s->count}},
+                  .body = packed_key(g, target, g->axes[1]),
+                  .stored = true};
+    return sort_rows(s->plan, graph_build(g, keys), s->places, PACKED_BITS);
+}
+
+static void combine_updates(const Scatter *s) {
     Graph *g = s->g;
     Arith *a = g->arith;
-    // The keys are an interned value, so scatters with the same indices share their sort.
-    const Scalar *key = scalar_at_offset(g, scalar_cast(g, TYPE_U64, s->target), &s->updates, g->axes[1]);
-    Value *keys = graph_build(
-        g, (Value){OP_COMPUTE, TYPE_U64, {2, {expr_int(a, 1), s->count}}, .body = key, .stored = true});
-    Sorted sorted = sort_rows(s->plan, keys, s->places, 64 - __builtin_clzll(MAX_SIZE));
-    Value *starts = find_starts(s, sorted), *runs = total_runs(s, sorted, NULL, SEGMENT_FAN);
+    Type type = s->scatter->type;
+    Sorted sorted = sort_updates(s);
+    Value *segments = find_segments(s, sorted), *runs = total_runs(s, sorted, NULL, SEGMENT_FAN);
     Value *long_runs = total_runs(s, sorted, runs, (int64_t)SEGMENT_FAN * SEGMENT_FAN);
 
-    const Scalar *result;
-    Kernel *k = begin_gather(s, &result);
+    Kernel *k = device_kernel(g, "scatter", NULL);
+    int width = expr_bounds(a, s->columns).high >= WIDE_SLICE ? COLUMNS_PER_THREAD : 1;
+    const Expr *own = kernel_variable(k, "own"), *column = kernel_variable(k, "column");
+    const Expr *stride = expr_ceil_div(a, s->columns, expr_int(a, width));
+    const Scalar *place = scalar_at_offset(g, kernel_result(k, s->scatter), &s->slice, column);
+    Axes threads = s->targets;
+    axes_append(g, &threads, own, stride);
+    begin_threads(k, &threads);
+    begin_function(k, "get", one_axis_of(column, s->columns), NULL);
+    Argument get = end_function(k, place);
+    store(k, place,
+          element(k, begin_function(k, "put", one_axis_of(column, s->columns), &type), expr_int(a, 0)));
+    Argument put = end_function(k, NULL);
     Argument item = item_function(k, s, "item", sorted, NULL), run = item_function(k, s, "run", sorted, runs);
     Argument long_run = item_function(k, s, "long_run", sorted, long_runs),
-             combine = combining_function(k, s->scatter->combine, s->scatter->type);
-    call(k, result, formatted(g, "fold_segment<%s>", TYPES[s->scatter->type].c_name), (Argument){result},
-         (Argument){entry(g, starts, own_target(s))},
-         (Argument){entry(g, starts, expr_offset(a, own_target(s), 1))}, item, run, long_run, combine);
+             combine = combining_function(k, s->scatter->combine, type);
+    const Expr *segment = expr_scale(a, flatten(g, &s->targets.variables, &s->targets.extents), 2);
+    call(k, NULL, formatted(g, "fold_segment<%s, %d>", TYPES[type].c_name, width),
+         (Argument){entry(g, segments, segment)}, (Argument){entry(g, segments, expr_offset(a, segment, 1))},
+         number_argument(k, own), number_argument(k, stride), number_argument(k, s->columns), get, put, item,
+         run, long_run, combine);
     plan_add(s->plan, k);
 }
 
 void add_scatter(Plan *plan, Value *scatter) {
     Scatter s = analyze(plan, scatter);
+    if (!map_get(&plan->storage, scatter)) copy_base(plan, scatter); // a state's base is there already
     if (!s.updates.variables.rank)
-        store_directly(&s);
+        store_updates(&s, NULL);
     else if (scatter->combine)
-        combine_all(&s);
+        combine_updates(&s);
     else
-        keep_last(&s);
+        store_updates(&s, find_latest(&s));
 }

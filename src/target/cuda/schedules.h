@@ -9,7 +9,7 @@
 void schedule_for_cuda(Plan *plan, const Group *group, Value *report);
 
 void add_rows(Plan *plan, const char *name, const Group *group);
-void add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value);
+Kernel *add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value);
 void add_check(Plan *plan, Value *check, Value *report);
 void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul);
 void add_attention(Plan *plan, Value *value, const Attention *attention);
@@ -30,10 +30,16 @@ static inline Axes one_axis_of(const Expr *variable, const Expr *extent) {
 // The function that combines operand[0] and operand[1].
 Argument combining_function(Kernel *k, Function combine, Type type);
 
+// Rows of u64 keys, and where each came from. A key of up to 32 bits shares its word with that, and has no
+// `positions`.
 typedef struct {
     Value *keys, *positions;
 } Sorted;
 
-// Sorts each row of u64 keys[rows, length], stably. No key is above `greatest`, or if that is NULL, has more
-// than `bits` bits. The same keys are sorted only once.
+enum { PACKED_BITS = 32 };
+const Scalar *packed_key(Graph *g, const Scalar *key, const Expr *position);
+const Scalar *sorted_key(Graph *g, Sorted sorted, Shape at);
+const Scalar *sorted_position(Graph *g, Sorted sorted, Shape at);
+// Sorts each row of keys[rows, length], stably. They have `bits` bits, and are packed if those are few
+// enough. None is above `greatest`, if that is given. The same keys are sorted only once.
 Sorted sort_rows(Plan *plan, Value *keys, const Expr *greatest, int bits);

@@ -8,12 +8,33 @@ static const Scalar *at_column(Graph *g, Value *tensor, const Expr *column) {
     return load(g, tensor, (Shape){2, {g->axes[0], column}});
 }
 
+static const Scalar *half_word(Graph *g) { return scalar_of(g, TYPE_U64, PACKED_BITS); }
+
+const Scalar *packed_key(Graph *g, const Scalar *key, const Expr *position) {
+    return scalar_binary(g, FN_OR, scalar_binary(g, FN_SHL, key, half_word(g)),
+                         scalar_cast(g, TYPE_U64, scalar_index(g, position)));
+}
+
+const Scalar *sorted_key(Graph *g, Sorted sorted, Shape at) {
+    const Scalar *word = load(g, sorted.keys, at);
+    return scalar_cast(g, TYPE_I64, sorted.positions ? word : scalar_binary(g, FN_SHR, word, half_word(g)));
+}
+
+const Scalar *sorted_position(Graph *g, Sorted sorted, Shape at) {
+    if (sorted.positions) return load(g, sorted.positions, at);
+    return scalar_cast(g, TYPE_I64, scalar_cast(g, TYPE_U32, load(g, sorted.keys, at)));
+}
+
+static void write_sorted(Kernel *k, Sorted sorted) {
+    kernel_result(k, sorted.keys);
+    if (sorted.positions) kernel_result(k, sorted.positions);
+}
+
 static void add_ranking(Plan *plan, Value *keys, Sorted to, const Expr *condition) {
     Graph *g = plan->g;
     Arith *a = g->arith;
     Kernel *k = device_kernel(g, "sort_by_rank", condition);
-    kernel_result(k, to.keys);
-    kernel_result(k, to.positions);
+    write_sorted(k, to);
     begin_threads(k, &(Axes){axes_of(g, 2), keys->shape});
     const Expr *own = g->axes[1], *other = g->reduction_axes[0], *length = keys->shape.at[1];
     const Scalar *key = at_column(g, keys, own), *rival = at_column(g, keys, other);
@@ -24,7 +45,7 @@ static void add_ranking(Plan *plan, Value *keys, Sorted to, const Expr *conditio
         k, "rank", scalar_reduce(g, FN_ADD, (Shape){1, {length}}, scalar_cast(g, TYPE_I64, precedes)),
         length);
     store(k, at_column(g, to.keys, rank), key);
-    store(k, at_column(g, to.positions, rank), scalar_index(g, own));
+    if (to.positions) store(k, at_column(g, to.positions, rank), scalar_index(g, own));
     plan_add(plan, k);
 }
 
@@ -65,8 +86,7 @@ static void add_radix_pass(Plan *plan, Sorted from, Sorted to, int shift, const 
 
     k = device_kernel(g, "sort_move", condition);
     k->family = "sort_move";
-    kernel_result(k, to.keys);
-    kernel_result(k, to.positions);
+    write_sorted(k, to);
     begin_blocks(k, &tasks);
     call(k, NULL, "move_by_digit", row_of(g, from.keys), row_of(g, from.positions), number_argument(k, first),
          number_argument(k, end), digit, column_of(g, earlier, own), column_of(g, earlier, all),
@@ -74,8 +94,17 @@ static void add_radix_pass(Plan *plan, Sorted from, Sorted to, int shift, const 
     plan_add(plan, k);
 }
 
-static Sorted new_sorted(Graph *g, Shape shape) {
-    return (Sorted){plain_tensor(g, TYPE_U64, shape), plain_tensor(g, TYPE_I64, shape)};
+static Sorted new_sorted(Graph *g, Shape shape, bool packed) {
+    return (Sorted){plain_tensor(g, TYPE_U64, shape), packed ? NULL : plain_tensor(g, TYPE_I64, shape)};
+}
+
+static void limit_to_half_words(Kernel *k, const Expr *length, const Expr *greatest) {
+    Arith *a = k->g->arith;
+    const Expr *fits =
+        expr_lt(a, greatest ? expr_max(a, length, greatest) : length, expr_int(a, (int64_t)1 << PACKED_BITS));
+    k->limit = proves(a, fits) ? NULL : fits;
+    k->past_limit = "on CUDA, a sorted row and a scatter's updates and targets must each number less than "
+                    "2**32; split the tensor";
 }
 
 Sorted sort_rows(Plan *plan, Value *keys, const Expr *greatest, int bits) {
@@ -83,19 +112,23 @@ Sorted sort_rows(Plan *plan, Value *keys, const Expr *greatest, int bits) {
     Arith *a = g->arith;
     const Sorted *known = map_get(&plan->derived, keys);
     if (known) return *known;
-    Sorted sorted = new_sorted(g, keys->shape), spare = new_sorted(g, keys->shape);
+    bool packed = bits <= PACKED_BITS;
+    Sorted sorted = new_sorted(g, keys->shape, packed), spare = new_sorted(g, keys->shape, packed);
     const Expr *is_short = expr_simplify(a, expr_le(a, keys->shape.at[1], expr_int(a, SHORT_ROW)));
     if (!expr_is(is_short, 0)) add_ranking(plan, keys, sorted, is_short);
 
     // Passes come in pairs, so that those that are not needed can be left out without moving the result.
-    for (int shift = 0; shift < bits; shift += 2 * DIGIT_BITS) {
+    for (int done = 0; done < bits; done += 2 * DIGIT_BITS) {
         const Expr *needed = expr_not(a, is_short);
-        if (greatest && shift)
-            needed = expr_and(a, needed, expr_le(a, expr_int(a, (int64_t)1 << shift), greatest));
+        if (greatest && done)
+            needed = expr_and(a, needed, expr_le(a, expr_int(a, (int64_t)1 << done), greatest));
         if (prove(a, needed) == REFUTED) break;
-        add_radix_pass(plan, shift ? sorted : (Sorted){keys}, spare, shift, needed);
+        int shift = done + (packed ? PACKED_BITS : 0);
+        add_radix_pass(plan, done ? sorted : (Sorted){keys}, spare, shift, needed);
         add_radix_pass(plan, spare, sorted, shift + DIGIT_BITS, needed);
     }
+    if (packed)
+        limit_to_half_words(plan->steps.items[plan->steps.count - 1].kernel, keys->shape.at[1], greatest);
     map_put(g->job, &plan->derived, keys, keep(g, Sorted, sorted));
     return sorted;
 }
@@ -111,10 +144,13 @@ void add_sort(Plan *plan, Value *sort) {
     Kernel *k = device_kernel(g, "sort_keys", NULL);
     kernel_result(k, keys);
     begin_threads(k, &(Axes){axes_of(g, last + 1), sort->domain});
-    store_sort_key(k, load(g, keys, in_rows), sort);
+    int bits = 8 * TYPES[sort->body->type].bytes;
+    const Scalar *key = load(g, keys, in_rows);
+    store_sort_key(k, key, sort);
+    if (bits <= PACKED_BITS) store(k, key, packed_key(g, key, g->axes[last]));
     plan_add(plan, k);
 
-    Sorted sorted = sort_rows(plan, keys, NULL, 8 * TYPES[sort->body->type].bytes);
+    Sorted sorted = sort_rows(plan, keys, NULL, bits);
     add_map(plan, "sort_result", (Axes){axes_of(g, last + 1), sort->shape}, sort,
-            load(g, sorted.positions, in_rows));
+            sorted_position(g, sorted, in_rows));
 }
