@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import pliant
 from onnx_testing import assert_same, frozen
+from onnx_testing import parse as parse_onnx
 from small_models import AFFINE, GATHER, parse
+from test_state import DECODER, tokens
 
 DRIVER_HEADER = Path(__file__).parent.parent / "src" / "runtime" / "cuda" / "driver.h"
 WHEELS = Path(np.__file__).parent.parent / "nvidia" / "cu13"
@@ -34,6 +37,15 @@ most = scatter(i < k, j < width: x[to[i], j] max= u[i, j])
 first[i < n] = x[i, 0]
 flat = scatter(i < k: first[to[i]] += u[i, 0])
 output last, total, most, flat
+"""
+
+
+PRODUCT = b"input x: f32[m, k]  input w: f32[k, n]  y[i < m, j < n] = sum(r < k: x[i, r] * w[r, j])  output y"
+TILED_PRODUCTS = [(1, 600, 9), (11, 150, 20), (100, 35, 390), (130, 18, 1290), (1700, 3, 1300)]
+ATTENTION = b"""
+input q: f32[h, m, d]  input k: f32[h, n, d]  input v: f32[h, n, d]
+y[b < h, i < m, j < d] = attend(r < n: sum(s < d: q[b, i, s] * k[b, r, s]), v[b, r, j])
+output y
 """
 
 
@@ -168,6 +180,80 @@ def test_scatters(cuda):
                 model(x, to, u)
 
 
+def test_a_state_on_the_host_crosses_whole(cuda):
+    model, plain = pliant.compile(DECODER, target="cuda", state={"new_*": "past_*"}), pliant.compile(DECODER)
+    cache = [tokens(0, 0)] * 2
+    for seed in range(4):
+        inputs = tokens(seed, 3 - seed), *cache, np.array([0])
+        outputs = model(*inputs)
+        for ours, theirs in zip(outputs, plain(*inputs), strict=True):
+            assert_same(ours, theirs)
+        cache = outputs[1:3]
+
+
+def test_products_keep_every_bit_of_f32(cuda):
+    model, random = pliant.compile(PRODUCT, target="cuda"), np.random.default_rng(0)
+    x = random.standard_normal((9, 21), np.float32) * np.float32(2.0) ** random.integers(
+        -90, 90, (9, 21), "i1"
+    )
+    np.testing.assert_array_equal(model(x, np.eye(21, dtype="f4")), x)
+    np.testing.assert_array_equal(model(np.eye(9, dtype="f4"), x), x)
+    # A bias would show in a long sum of positive terms.
+    x, w = random.random((3, 4000), np.float32), random.random((4000, 5), np.float32)
+    np.testing.assert_allclose(model(x, w), x.astype("f8") @ w, rtol=5e-7)
+
+
+@pytest.mark.parametrize("shape", TILED_PRODUCTS)
+def test_each_tile_of_a_product(cuda, shape):
+    (m, k, n), random = shape, np.random.default_rng(0)
+    x, w = (random.integers(-9, 10, size).astype("f4") for size in ((m, k), (k, n)))
+    x[-1, -1], x[0, 0], w[1, -1] = np.inf, np.nan if m > 1 else 1, -np.inf
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("ik,kj", x, w)
+    np.testing.assert_array_equal(pliant.compile(PRODUCT, target="cuda")(x, w), expected)
+
+
+def test_a_product_of_the_largest_floats_is_finite(cuda):
+    largest = np.full((2, 1), np.finfo("f4").max)
+    assert (pliant.compile(PRODUCT, target="cuda")(largest, np.ones((1, 2), "f4")) == largest).all()
+
+
+@pytest.mark.parametrize(("heads", "queries"), [(2, 3), (12, 40), (264, 33)])
+def test_each_tile_of_attention_takes_infinities(cuda, heads, queries):
+    random = np.random.default_rng(0)
+    q, k, v = (random.standard_normal((heads, rows, 5), np.float32) for rows in (queries, 19, 19))
+    q[..., 0] = abs(q[..., 0])
+    k[0, 18, 0], v[1, 18, 2], q[1, 1, 1] = -np.inf, np.inf, np.nan
+    expected = pliant.compile(ATTENTION)(q, k, v)
+    assert (
+        np.isfinite(expected[0]).all() and np.isposinf(expected[1, 0, 2]) and np.isnan(expected[1, 1]).all()
+    )
+    assert_same(pliant.compile(ATTENTION, target="cuda")(q, k, v), expected, 1e-5, 1e-5)
+
+
+def test_independent_steps_share_launches_and_waits(command, tmp_path):
+    """Each compaction has a size to wait for."""
+    nodes = "".join(f"m{k} = Greater(x, c{k}) y{k} = Compress(x, m{k}) z{k} = Exp(y{k}) " for k in range(3))
+    constants = ", ".join(f"float c{k} = {{{k}}}" for k in range(3))
+    launches = []
+    for outputs in ("float[?] z0", "float[?] z0, float[?] z1, float[?] z2"):
+        onnx.save(
+            parse_onnx(18, f"(float[n] x) => ({outputs}) <{constants}> {{ {nodes} }}"), tmp_path / "m.onnx"
+        )
+        source = command("compile", tmp_path / "m.onnx", "--target", "cuda", "--emit", "source").stdout
+        assert source.count("services->synchronize") == 1
+        launches.append(source.count("services->launch_on_device"))
+    assert launches[1] < 1.2 * launches[0]
+
+
+def test_a_sort_past_its_limit_is_refused(cuda):
+    text = b"input x: f32[4]  input to: i64[n]  y = scatter(i < n, j < n: x[to[i]] += 1.0)  output y"
+    source = pliant.compile(text, target="cuda")
+    assert source(np.zeros(4, "f4"), np.array([1, 1, 3])).tolist() == [0, 6, 0, 3]
+    with pytest.raises(pliant.RunError, match=r"less than 2\*\*32"):
+        source(np.zeros(4, "f4"), np.zeros(1 << 16, "i8"))
+
+
 def test_a_small_convnet(cuda):
     model = parse("""(float[n,3,h,w] x, float[8,3,3,3] a, float[8,1,3,3] b, float[5,8] c) => (float[n,5] y) {
         first = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, a)  active = Relu(first)
@@ -223,6 +309,20 @@ def test_a_bad_index_on_the_device_fails_one_call(gpu):
     assert model(table, torch.tensor([4, -5], device="cuda")).tolist() == [4, 0]
     with pytest.raises(pliant.InputError, match="not in host memory"):
         pliant.compile(parse(GATHER))(table, [0])
+
+
+def test_a_state_grows_on_the_device(gpu):
+    torch, model = gpu, pliant.compile(DECODER, target="cuda", state={"new_*": "past_*"})
+    cache, plain, places = [torch.from_numpy(tokens(0, 0)).cuda()] * 2, pliant.compile(DECODER), set()
+    for seed in range(80):
+        x = torch.from_numpy(tokens(seed))
+        expected = plain(x, *(part.cpu() for part in cache), torch.tensor([1]))
+        outputs = model(x.cuda(), *cache, torch.tensor([1]))
+        for ours, theirs in zip(outputs, expected, strict=True):
+            assert_same(ours.cpu(), theirs)
+        cache = outputs[1:3]
+        places.add(cache[0].data_ptr())
+    assert len(places) == 2
 
 
 def test_a_capturing_stream_is_refused(gpu):

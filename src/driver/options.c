@@ -134,8 +134,6 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     g->padding = (Padding)choose(g, "padding", given->padding, 3, (const char *[]){"keep", "zero", "dense"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);
     for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));
-    require(g, options.target == &CPU_TARGET || !given->states || !*given->states,
-            "states grow in place only on the CPU");
     read_ranks(g, &options);
     if (given->outputs && !*given->outputs) options.given.outputs = NULL;
     return options;

@@ -245,6 +245,7 @@ static void collect_from_statement(const Kernel *k, const Statement *s, Exprs *v
 Exprs kernel_variables(const Kernel *k) {
     Exprs variables = {0};
     if (k->condition) expr_collect_variables(k->g->arith, k->condition, &variables);
+    if (k->limit) expr_collect_variables(k->g->arith, k->limit, &variables);
     if (k->root) collect_from_statement(k, k->root, &variables);
     return variables;
 }

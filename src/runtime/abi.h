@@ -96,6 +96,9 @@ typedef struct pliant_call {
 // each axis, the innermost first.
 #define PLIANT_GATHER_NAME "pliant_gather"
 enum { PLIANT_GATHER_AXES = 17 };
+// That of a model with a state has one more, which copies dense rows to rows that lie further apart. Its
+// parameters are to, from, unit and count, and then a row's length and pitch in units.
+#define PLIANT_SPREAD_NAME "pliant_spread"
 
 // The one symbol that a model's code exports. Returns nonzero if a service failed or a check did.
 #define PLIANT_ENTRY_NAME "pliant_entry"

@@ -36,11 +36,11 @@ static void enter_code(pliant_context *context, const char *weights) {
                   "the model's code failed without a reason; update Pliant");
 }
 
-static void call_code(pliant_context *context, const DLTensor *const *inputs) {
+static void call_code(pliant_context *context) {
     context->error.status = PLIANT_OK;
     context->error.message[0] = 0;
     if (context->model->gpus) {
-        if (device_begin_run(context, inputs)) enter_code(context, context->device->gpu->weights);
+        if (device_begin_run(context)) enter_code(context, context->device->gpu->weights);
         device_end_run(context);
     } else if (stage_inputs(context)) {
         enter_code(context, context->model->weights);
@@ -49,17 +49,17 @@ static void call_code(pliant_context *context, const DLTensor *const *inputs) {
         extension_undo(&context->outputs[i].extension);
 }
 
-static void call_within_limit(pliant_context *context, const DLTensor *const *inputs) {
+static void call_within_limit(pliant_context *context) {
     // One rank cannot start over alone, so it starts empty instead.
     bool is_alone = !context->model->ranks;
     if (context->memory_limit && (context->memory > context->memory_limit || !is_alone))
         pliant_context_trim(context);
     bool started_empty = context->memory == 0;
-    call_code(context, inputs);
+    call_code(context);
     // What earlier runs left may be all that is in the way. A run changes nothing, so it can start over.
     if (context->error.status == PLIANT_OUT_OF_MEMORY && !started_empty && is_alone) {
         pliant_context_trim(context);
-        call_code(context, inputs);
+        call_code(context);
     }
 }
 
@@ -82,7 +82,7 @@ static void run(pliant_context *context, const DLTensor *const *inputs, const DL
         if (any_overlaps(inputs, info->input_count, output->own.block))
             output->lent = context_let_go(context, &output->own);
     }
-    call_within_limit(context, inputs);
+    call_within_limit(context);
     for (int i = 0; i < info->output_count; i++) {
         room_release(context->outputs[i].last_room);
         context_recycle(context, context->outputs[i].lent);

@@ -34,26 +34,6 @@ static int64_t shape_output(pliant_context *context, int number, const pliant_i6
     return bytes;
 }
 
-static void *extend(pliant_context *context, int number, const pliant_i64 *shape, pliant_i64 *capacity) {
-    OutputState *output = &context->outputs[number];
-    const DLTensor *input = context->arguments[output->tie->input];
-    if (shape_output(context, number, shape) < 0) return NULL;
-    // Sizes that would shrink the state fail a check, but later.
-    for (int axis = 0; axis < input->ndim; axis++)
-        if (axis != output->tie->axis || shape[axis] < input->shape[axis])
-            output->tensor->shape[axis] = input->shape[axis];
-    if (!extend_in_place(output->tie, input, output->tensor, &output->extension)) {
-        const char *elements = context_stage_input(context, output->tie->input);
-        if (!elements) return NULL;
-        if (!extend_by_copy(output->tie, input, elements, output->tensor, &output->extension)) {
-            error_out_of_memory(&context->error);
-            return NULL;
-        }
-    }
-    *capacity = room_capacity(output->extension.room);
-    return output->tensor->data;
-}
-
 static void *place_output(pliant_context *context, int number, const pliant_i64 *shape) {
     const pliant_port *port = &context->model->info.outputs[number];
     OutputState *output = &context->outputs[number];
@@ -64,6 +44,45 @@ static void *place_output(pliant_context *context, int number, const pliant_i64 
         output->given ? use_given(context, port, output) : context_hold_output(context, output, bytes);
     if (context->device && output->tensor->data) return transfer_place_output(context->device, output);
     return output->tensor->data;
+}
+
+// Copies a state's input to memory that has `capacity` places along the axis that grows.
+static bool copy_state(pliant_context *context, const Tie *tie, char *to, int64_t capacity) {
+    const DLTensor *input = context->arguments[tie->input];
+    int64_t rows = 1, bytes = tensor_bytes(input);
+    if (!bytes) return true;
+    for (int axis = 0; axis < tie->axis; axis++) rows *= input->shape[axis];
+    int64_t length = bytes / rows, pitch = length / input->shape[tie->axis] * capacity;
+    const char *from = context->device ? transfer_input(context->device, tie->input)
+                                       : context_stage_input(context, tie->input);
+    if (!from) return false;
+    if (context->device) return transfer_rows(context->device, to, pitch, from, length, rows);
+    for (int64_t row = 0; row < rows; row++) memcpy(to + row * pitch, from + row * length, (size_t)length);
+    return true;
+}
+
+static void *extend(pliant_context *context, int number, const pliant_i64 *shape, pliant_i64 *capacity) {
+    OutputState *output = &context->outputs[number];
+    Tie *tie = output->tie;
+    const DLTensor *input = context->arguments[tie->input];
+    DLTensor *tensor = output->tensor;
+    if (shape_output(context, number, shape) < 0) return NULL;
+    // Sizes that would shrink the state fail a check, but later.
+    for (int axis = 0; axis < input->ndim; axis++)
+        if (axis != tie->axis || shape[axis] < input->shape[axis]) tensor->shape[axis] = input->shape[axis];
+    // A state that the caller keeps on the host crosses to the device and back whole, as any tensor does.
+    if (context->device && !tensor_is_on_device(tensor)) {
+        void *dense = place_output(context, number, tensor->shape);
+        *capacity = tensor->shape[tie->axis];
+        return dense && copy_state(context, tie, dense, *capacity) ? dense : NULL;
+    }
+    bool in_place = extend_in_place(tie, input, tensor, context->device, &output->extension);
+    if (!in_place && !extend_in_new_room(tie, input, tensor, context->device, &output->extension)) {
+        if (context->error.status == PLIANT_OK) error_out_of_memory(&context->error);
+        return NULL;
+    }
+    *capacity = room_capacity(output->extension.room);
+    return in_place || copy_state(context, tie, tensor->data, *capacity) ? tensor->data : NULL;
 }
 
 typedef struct {

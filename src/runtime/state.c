@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/memory.h"
+#include "runtime/cuda/device.h"
 #include "runtime/tensor.h"
 
 enum { LEAST_SPARE = 64 };
@@ -15,7 +15,9 @@ struct Room {
     _Atomic int64_t written; // along the axis
     int64_t capacity;
     MemoryBlock block;
-    int64_t shape[]; // with the capacity on the axis
+    Gpu *gpu;                // if the block is there
+    _Atomic CUstream stream; // that wrote to it last
+    int64_t shape[];         // with the capacity on the axis
 };
 
 static void disown(Room *room) {
@@ -24,7 +26,12 @@ static void disown(Room *room) {
 
 void room_release(Room *room) {
     if (!room || atomic_fetch_sub(&room->users, 1) > 1) return;
-    memory_free(room->block);
+    if (room->gpu) {
+        gpu_free(room->gpu, room->block, room->stream);
+        gpu_release(room->gpu);
+    } else {
+        memory_free(room->block);
+    }
     disown(room);
 }
 
@@ -82,7 +89,8 @@ static bool is_same_view(const Tie *tie, const Room *room, const DLTensor *input
     return true;
 }
 
-bool extend_in_place(Tie *tie, const DLTensor *input, DLTensor *output, Extension *extension) {
+bool extend_in_place(Tie *tie, const DLTensor *input, DLTensor *output, Device *device,
+                     Extension *extension) {
     int64_t from = input->shape[tie->axis], to = output->shape[tie->axis];
     Room *room = tensor_bytes(input) ? visit_rooms(tie, tensor_data(input), NULL) : NULL;
     if (!room) return false;
@@ -92,12 +100,13 @@ bool extend_in_place(Tie *tie, const DLTensor *input, DLTensor *output, Extensio
         room_release(room);
         return false;
     }
+    if (device) room->stream = device->stream;
     *extension = (Extension){room, from, to};
     return true;
 }
 
-bool extend_by_copy(Tie *tie, const DLTensor *input, const char *elements, DLTensor *output,
-                    Extension *extension) {
+bool extend_in_new_room(Tie *tie, const DLTensor *input, DLTensor *output, Device *device,
+                        Extension *extension) {
     int64_t from = input->shape[tie->axis], to = output->shape[tie->axis];
     Room *room = calloc(1, sizeof *room + (size_t)output->ndim * sizeof *room->shape);
     if (!room) return false;
@@ -105,20 +114,18 @@ bool extend_by_copy(Tie *tie, const DLTensor *input, const char *elements, DLTen
     room->capacity = room->shape[tie->axis] = to + to / 2 + LEAST_SPARE;
     int64_t bytes =
         tensor_bytes(&(DLTensor){.ndim = output->ndim, .dtype = output->dtype, .shape = room->shape});
-    if (bytes >= 0) room->block = memory_allocate((size_t)bytes);
+    if (bytes >= 0)
+        room->block =
+            device ? device_allocate(device, ON_DEVICE, (size_t)bytes) : memory_allocate((size_t)bytes);
     if (!room->block.data) {
         free(room);
         return false;
     }
+    if (device) room->gpu = gpu_retain(device->gpu), room->stream = device->stream;
     room->users = room->owners = 1;
     room->written = to;
     visit_rooms(tie, NULL, room);
     view_room(room, output);
-
-    int64_t step = output->strides[tie->axis] * element_bytes(output);
-    for (int64_t row = 0; bytes && from && row < bytes / (step * room->capacity); row++)
-        memcpy(room->block.data + row * step * room->capacity, elements + row * step * from,
-               (size_t)(step * from));
     *extension = (Extension){room, from, to};
     return true;
 }

@@ -10,6 +10,7 @@
 
 #include "runtime/error.h"
 
+typedef struct Device Device;
 typedef struct Room Room;
 
 // An output, and the input that it extends. Any thread may use it.
@@ -27,10 +28,11 @@ typedef struct {
 } Extension;
 
 // Sets the data and strides of `output`, whose shape is known, if the input's own room can take it.
-bool extend_in_place(Tie *tie, const DLTensor *input, DLTensor *output, Extension *extension);
-// The same in a new room, given the input's elements densely. False if memory ran out.
-bool extend_by_copy(Tie *tie, const DLTensor *input, const char *elements, DLTensor *output,
-                    Extension *extension);
+bool extend_in_place(Tie *tie, const DLTensor *input, DLTensor *output, Device *device, Extension *extension);
+// The same in a new room, to which the input has yet to be copied. It is on the device, unless that is null.
+// False if memory ran out.
+bool extend_in_new_room(Tie *tie, const DLTensor *input, DLTensor *output, Device *device,
+                        Extension *extension);
 // Lets a later run write the stretch, since this one failed.
 void extension_undo(Extension *extension);
 

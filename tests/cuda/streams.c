@@ -73,6 +73,13 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return run_until(&(Point){stream, last_serial});
 }
 
+CUresult cuCtxSynchronize(void) {
+    ENTER_DRIVER;
+    CUresult result = CUDA_SUCCESS;
+    while (tasks) result = run_until(&(Point){tasks->stream, last_serial}) ?: result;
+    return result;
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, int *status) {
     (void)stream;
     *status = 0;

@@ -20,6 +20,8 @@ enum { LINKS = 40, MOST = 100000 };
 static const DLDataType U32 = {kDLUInt, 32, 1};
 
 static const char TRIPLE[] = "input x: u32[a, b, c]  y[i < a, j < b, k < c] = 3 * x[i, j, k]  output y";
+static const char GROWER[] = "input past: u32[m, p]  input next: u32[m]\n"
+                             "longer[i < m, j < p + 1] = j < p ? past[i, j] : next[i]  output longer";
 static const char CHECKED[] = "input x: u32[n]  input w: u32[m]\n"
                               "check i < n: x[i] != 7, \"seven at {}\", i\n"
                               "check i < n: x[i] != 8, \"eight at {}\", i\n"
@@ -36,14 +38,17 @@ static const Counts *counts; // null on a GPU
 static CUstream streams[2];
 static Compiled chain, triple, checked;
 
-static Compiled compile(const char *text) {
+static Compiled compile_with(const char *text, const char *const *states) {
     pliant_compile_options options = PLIANT_COMPILE_OPTIONS_INIT;
     options.target = "cuda";
+    options.states = states;
     pliant_result *file = pliant_compile_memory(text, strlen(text), &options);
     assert_string_equal(pliant_result_error(file) ?: "", "");
     return (Compiled){file,
                       pliant_model_load_memory(pliant_result_data(file), pliant_result_size(file), NULL)};
 }
+
+static Compiled compile(const char *text) { return compile_with(text, NULL); }
 
 // Each link reads both ends of the last, so no two are fused, and none may overtake another.
 static Compiled compile_chain(void) {
@@ -231,6 +236,32 @@ static void takes_its_own_output_and_outlives_its_model(void **state) {
     if (counts) assert_true(counts->live_allocations <= live);
 }
 
+static void extends_a_state_where_it_lies(void **state) {
+    (void)state;
+    enum { ROWS = 3, STEPS = 70 };
+    Compiled grower = compile_with(GROWER, (const char *[]){"longer=past", NULL});
+    pliant_context *context = pliant_context_new(grower.model);
+    uint32_t *numbers = device_counting_from(0, ROWS * STEPS), row[STEPS];
+    const DLTensor *past = &(DLTensor){NULL, {kDLCUDA}, 2, U32, (int64_t[]){ROWS, 0}};
+    int moves = 0;
+    for (int64_t step = 0; step < STEPS; step++) {
+        DLTensor next = {numbers + step, {kDLCUDA}, 1, U32, &(int64_t){ROWS}, &(int64_t){STEPS}};
+        assert_int_equal(pliant_run(context, (const DLTensor *[]){past, &next}, 2), PLIANT_OK);
+        moves += pliant_context_get_output(context, 0)->data != past->data;
+        past = pliant_context_get_output(context, 0);
+    }
+    assert_int_equal(moves, 2);
+    DLManagedTensorVersioned *kept = pliant_context_take_output(context, 0);
+    pliant_context_free(context);
+    free_compiled(grower);
+    for (int64_t i = 0; i < ROWS; i++) {
+        transfer(row, (uint32_t *)kept->dl_tensor.data + i * kept->dl_tensor.strides[0], STEPS, NULL);
+        for (int64_t j = 0; j < STEPS; j++) assert_int_equal(row[j], i * STEPS + j);
+    }
+    kept->deleter(kept);
+    assert_cuda(cuMemFree(numbers));
+}
+
 static void handles_any_strides_and_alignment(void **state) {
     (void)state;
     enum { COUNT = 2 * 3 * 8, ROOM = 400, MIDDLE = 200 };
@@ -374,6 +405,7 @@ int main(void) {
         cmocka_unit_test(never_waits_for_device_tensors),
         cmocka_unit_test(stages_inputs_while_earlier_ones_are_on_their_way),
         cmocka_unit_test(takes_its_own_output_and_outlives_its_model),
+        cmocka_unit_test(extends_a_state_where_it_lies),
         cmocka_unit_test(handles_any_strides_and_alignment),
         cmocka_unit_test(fails_with_the_earliest_check),
         cmocka_unit_test(keeps_to_its_memory_limit),

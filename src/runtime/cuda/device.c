@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static bool open_device(pliant_context *context) {
-    Gpu *gpu = gpu_open(context->model, context->device_number, &context->error);
+    Gpu *gpu = gpu_open(context->model, context->device_number, context->stream, &context->error);
     if (!gpu) return false;
     Device *device = malloc(sizeof *device);
     if (!device) return error_out_of_memory(&context->error);
@@ -18,21 +18,13 @@ static bool open_device(pliant_context *context) {
     return opened;
 }
 
-static bool check_stream(Device *device) {
-    int capturing;
-    if (!DRIVER_CALL(device, cuStreamIsCapturing, device->stream, &capturing)) return false;
-    return !capturing || error_set(device->error, PLIANT_BAD_ARGUMENT,
-                                   "the stream is capturing a CUDA graph; run the model outside the capture, "
-                                   "as it makes graphs of its own");
-}
-
-bool device_begin_run(pliant_context *context, const DLTensor *const *inputs) {
+bool device_begin_run(pliant_context *context) {
     if (!context->device && !open_device(context)) return false;
     Device *device = context->device;
     gpu_enter(device->gpu);
     device->batches_sent = 0;
     device->unsettled = false;
-    return check_stream(device) && transfer_inputs(device, inputs);
+    return gpu_check_stream(device->gpu, device->stream, device->error) && transfer_inputs(device);
 }
 
 void device_end_run(pliant_context *context) {

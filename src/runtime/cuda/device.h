@@ -52,7 +52,7 @@ struct Device {
 // device.c: runs and memory.
 
 // Binds the context to its GPU, and gives the code's inputs their device addresses.
-bool device_begin_run(pliant_context *context, const DLTensor *const *inputs);
+bool device_begin_run(pliant_context *context);
 // Follows device_begin_run whatever happened since. Delivers the outputs, or finds the earliest failure.
 void device_end_run(pliant_context *context);
 MemoryBlock device_allocate(Device *device, Place place, size_t bytes);
@@ -68,7 +68,11 @@ void device_set_stream(Device *device, CUstream stream);
 
 // Either side may be pinned memory.
 bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes);
-bool transfer_inputs(Device *device, const DLTensor *const *inputs);
+// Copies dense rows of `length` bytes to rows that lie `pitch` apart. Both sides are aligned for kernels.
+bool transfer_rows(Device *device, void *to, int64_t pitch, const void *from, int64_t length, int64_t rows);
+// Where the code can read an input. Null on failure.
+void *transfer_input(Device *device, int input);
+bool transfer_inputs(Device *device);
 // Where the code should write an output whose `tensor` says where it must end up. Null on failure.
 void *transfer_place_output(Device *device, OutputState *output);
 bool transfer_outputs(Device *device);

@@ -71,6 +71,7 @@ typedef struct {
     X(cuDevicePrimaryCtxRetain, , CUcontext *context, CUdevice device)                                       \
     X(cuCtxPushCurrent, _v2, CUcontext context)                                                              \
     X(cuCtxPopCurrent, _v2, CUcontext *context)                                                              \
+    X(cuCtxSynchronize, , void)                                                                              \
     X(cuModuleLoadData, , CUmodule *module, const void *code)                                                \
     X(cuModuleUnload, , CUmodule module)                                                                     \
     X(cuModuleGetFunction, , CUfunction *function, CUmodule module, const char *name)                        \

@@ -58,7 +58,9 @@ static bool load_kernels(Opening *opening) {
         if (!DRIVER_CALL(opening, cuModuleGetFunction, &gpu->kernels[step], gpu->module,
                          info->steps[step].kernel))
             return false;
-    return DRIVER_CALL(opening, cuModuleGetFunction, &gpu->gather, gpu->module, PLIANT_GATHER_NAME);
+    return DRIVER_CALL(opening, cuModuleGetFunction, &gpu->gather, gpu->module, PLIANT_GATHER_NAME) &&
+           (!opening->model->tie_count ||
+            DRIVER_CALL(opening, cuModuleGetFunction, &gpu->spread, gpu->module, PLIANT_SPREAD_NAME));
 }
 
 static bool upload_weights(Opening *opening) {
@@ -84,7 +86,7 @@ static bool create_pool(Opening *opening) {
 static void close_gpu(Gpu *gpu) {
     if (gpu->context) {
         gpu_enter(gpu);
-        if (gpu->pool) gpu->driver.cuMemPoolDestroy(gpu->pool); // which lingers for its last allocation
+        if (gpu->pool) gpu->driver.cuMemPoolTrimTo(gpu->pool, 0);
         if (gpu->weights) gpu->driver.cuMemFree(gpu->weights);
         if (gpu->module) gpu->driver.cuModuleUnload(gpu->module);
         gpu_leave(gpu);
@@ -92,7 +94,16 @@ static void close_gpu(Gpu *gpu) {
     gpu_release(gpu);
 }
 
-static Gpu *new_gpu(const pliant_model *model, int number, pliant_error *error) {
+bool gpu_check_stream(const Gpu *gpu, CUstream stream, pliant_error *error) {
+    int capturing;
+    if (!DRIVER_CALL(&((Opening){.driver = &gpu->driver, error}), cuStreamIsCapturing, stream, &capturing))
+        return false;
+    return !capturing || error_set(error, PLIANT_BAD_ARGUMENT,
+                                   "the stream is capturing a CUDA graph; run the model outside the capture, "
+                                   "as it makes graphs of its own");
+}
+
+static Gpu *new_gpu(const pliant_model *model, int number, CUstream stream, pliant_error *error) {
     Gpu *gpu = calloc(1, sizeof *gpu + (size_t)model->info.step_count * sizeof(CUfunction));
     if (!gpu) {
         error_out_of_memory(error);
@@ -102,7 +113,9 @@ static Gpu *new_gpu(const pliant_model *model, int number, pliant_error *error) 
     Opening opening = {model, gpu, &gpu->driver, error};
     if (find_device(&opening)) {
         gpu_enter(gpu);
-        bool opened = load_kernels(&opening) && upload_weights(&opening) && create_pool(&opening);
+        // Allocating would spoil a capture.
+        bool opened = gpu_check_stream(gpu, stream, error) && load_kernels(&opening) &&
+                      upload_weights(&opening) && create_pool(&opening);
         gpu_leave(gpu);
         if (opened) return gpu;
     }
@@ -110,11 +123,11 @@ static Gpu *new_gpu(const pliant_model *model, int number, pliant_error *error) 
     return NULL;
 }
 
-Gpu *gpu_open(const pliant_model *model, int number, pliant_error *error) {
+Gpu *gpu_open(const pliant_model *model, int number, CUstream stream, pliant_error *error) {
     pthread_mutex_lock(&model->gpus->lock);
     Gpu **place = &model->gpus->first;
     while (*place && (*place)->number != number) place = &(*place)->next;
-    if (!*place) *place = new_gpu(model, number, error);
+    if (!*place) *place = new_gpu(model, number, stream, error);
     Gpu *gpu = *place;
     pthread_mutex_unlock(&model->gpus->lock);
     return gpu;
@@ -140,7 +153,16 @@ Gpu *gpu_retain(Gpu *gpu) {
 }
 
 void gpu_release(Gpu *gpu) {
-    if (atomic_fetch_sub(&gpu->references, 1) == 1) free(gpu);
+    if (atomic_fetch_sub(&gpu->references, 1) > 1) return;
+    if (gpu->pool) {
+        // The driver promises to keep a destroyed pool for what is still to be freed, but later calls then
+        // crash.
+        gpu_enter(gpu);
+        gpu->driver.cuCtxSynchronize();
+        gpu->driver.cuMemPoolDestroy(gpu->pool);
+        gpu_leave(gpu);
+    }
+    free(gpu);
 }
 
 void gpu_free(const Gpu *gpu, MemoryBlock block, CUstream stream) {

@@ -18,13 +18,16 @@ typedef struct Gpu {
     CUmodule module;
     void *weights;
     CUmemoryPool pool;
-    CUfunction gather, kernels[]; // one for each step
+    CUfunction gather, spread;
+    CUfunction kernels[]; // one for each step
 } Gpu;
 
 GpuList *gpu_list_new(void);
 void gpu_list_free(GpuList *list);
 // Puts the model on that GPU, unless it is there already. Any thread may call this. Null on failure.
-Gpu *gpu_open(const pliant_model *model, int number, pliant_error *error);
+Gpu *gpu_open(const pliant_model *model, int number, CUstream stream, pliant_error *error);
+// Refuses a stream that is capturing a graph.
+bool gpu_check_stream(const Gpu *gpu, CUstream stream, pliant_error *error);
 Gpu *gpu_retain(Gpu *gpu);
 void gpu_release(Gpu *gpu);
 

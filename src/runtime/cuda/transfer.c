@@ -38,6 +38,13 @@ bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes) {
     return queue_flush(device) && DRIVER_CALL(device, cuMemcpyAsync, to, from, (size_t)bytes, device->stream);
 }
 
+bool transfer_rows(Device *device, void *to, int64_t pitch, const void *from, int64_t length, int64_t rows) {
+    int64_t bits = KERNEL_ALIGNMENT | pitch | length, unit = bits & -bits, count = rows * length / unit;
+    int64_t words[] = {(intptr_t)to, (intptr_t)from, unit, count, length / unit, pitch / unit};
+    return queue_add(device, device->gpu->spread, -1, words, sizeof words / sizeof *words,
+                     (count + GATHER_THREADS - 1) / GATHER_THREADS, GATHER_THREADS);
+}
+
 static bool gather_on_device(Device *device, const DLTensor *tensor, void *to) {
     int64_t run, element = element_bytes(tensor);
     int strided_axes = tensor_first_dense_axis(tensor, &run);
@@ -64,7 +71,9 @@ static bool suits_kernels(const DLTensor *tensor) {
            (uintptr_t)tensor_data(tensor) % KERNEL_ALIGNMENT == 0;
 }
 
-static void *transfer_input(Device *device, const DLTensor *tensor, Copies *copies) {
+void *transfer_input(Device *device, int input) {
+    const DLTensor *tensor = device->context->arguments[input];
+    Copies *copies = &device->context->input_copies[input];
     if (suits_kernels(tensor)) return tensor_data(tensor);
     if (!tensor_bytes(tensor)) return device->gpu->weights;
     void *dense = context_hold(device->context, &copies->dense, ON_DEVICE, tensor_bytes(tensor));
@@ -74,12 +83,13 @@ static void *transfer_input(Device *device, const DLTensor *tensor, Copies *copi
     return copied ? dense : NULL;
 }
 
-bool transfer_inputs(Device *device, const DLTensor *const *inputs) {
+bool transfer_inputs(Device *device) {
     pliant_context *context = device->context;
     if (device->uploading && !DRIVER_CALL(device, cuEventSynchronize, device->marker)) return false;
     device->uploading = false;
     for (int i = 0; i < context->model->info.input_count; i++) {
-        context->inputs[i] = transfer_input(device, inputs[i], &context->input_copies[i]);
+        if (context->input_copies[i].is_state) continue;
+        context->inputs[i] = transfer_input(device, i);
         if (!context->inputs[i]) return false;
     }
     return true;
@@ -97,7 +107,7 @@ static bool is_awaited_on_host(const OutputState *output) {
 static bool send_output(Device *device, OutputState *output) {
     const DLTensor *tensor = output->tensor;
     int64_t bytes = tensor_bytes(tensor);
-    if (!bytes || suits_kernels(tensor)) return true;
+    if (!bytes || suits_kernels(tensor) || output->extension.room) return true;
     void *to = is_awaited_on_host(output)
                    ? context_hold(device->context, &output->copies.staged, PINNED, bytes)
                    : tensor->data;

@@ -183,12 +183,16 @@ static Value *total_runs(const Scatter *s, Sorted sorted, Value *shorter, int64_
 static Sorted sort_updates(const Scatter *s) {
     Graph *g = s->g;
     const Scalar *target = scalar_at_offset(g, scalar_cast(g, TYPE_U64, s->target), &s->updates, g->axes[1]);
-    Value keys = {OP_COMPUTE,
-                  TYPE_U64,
-                  {2, {expr_int(g->arith, 1), s->count}},
-                  .body = packed_key(g, target, g->axes[1]),
-                  .stored = true};
-    return sort_rows(s->plan, graph_build(g, keys), s->places, PACKED_BITS);
+    Value fields = {OP_COMPUTE,
+                    TYPE_U64,
+                    {2, {expr_int(g->arith, 1), s->count}},
+                    .body = packed_key(g, target, g->axes[1]),
+                    .stored = true};
+    Value *keys = graph_build(g, fields);
+    if (!map_get(&s->plan->storage, keys))
+        limit_to_packed(add_map(s->plan, "scatter_keys", domain_axes(g, keys), keys, keys->body),
+                        expr_max(g->arith, s->count, s->places));
+    return sort_rows(s->plan, keys, s->places, PACKED_BITS);
 }
 
 static void combine_updates(const Scatter *s) {

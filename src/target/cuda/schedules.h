@@ -38,6 +38,8 @@ typedef struct {
 
 enum { PACKED_BITS = 32 };
 const Scalar *packed_key(Graph *g, const Scalar *key, const Expr *position);
+// Makes the kernel refuse a count that could not be packed.
+void limit_to_packed(Kernel *k, const Expr *count);
 const Scalar *sorted_key(Graph *g, Sorted sorted, Shape at);
 const Scalar *sorted_position(Graph *g, Sorted sorted, Shape at);
 // Sorts each row of keys[rows, length], stably. They have `bits` bits, and are packed if those are few

@@ -15,6 +15,14 @@ const Scalar *packed_key(Graph *g, const Scalar *key, const Expr *position) {
                          scalar_cast(g, TYPE_U64, scalar_index(g, position)));
 }
 
+void limit_to_packed(Kernel *k, const Expr *count) {
+    Arith *a = k->g->arith;
+    const Expr *fits = expr_lt(a, count, expr_int(a, (int64_t)1 << PACKED_BITS));
+    k->limit = proves(a, fits) ? NULL : fits;
+    k->past_limit = "on CUDA, a sort's row and a scatter's updates and targets must number less than 2**32; "
+                    "split the tensor";
+}
+
 const Scalar *sorted_key(Graph *g, Sorted sorted, Shape at) {
     const Scalar *word = load(g, sorted.keys, at);
     return scalar_cast(g, TYPE_I64, sorted.positions ? word : scalar_binary(g, FN_SHR, word, half_word(g)));
@@ -98,15 +106,6 @@ static Sorted new_sorted(Graph *g, Shape shape, bool packed) {
     return (Sorted){plain_tensor(g, TYPE_U64, shape), packed ? NULL : plain_tensor(g, TYPE_I64, shape)};
 }
 
-static void limit_to_half_words(Kernel *k, const Expr *length, const Expr *greatest) {
-    Arith *a = k->g->arith;
-    const Expr *fits =
-        expr_lt(a, greatest ? expr_max(a, length, greatest) : length, expr_int(a, (int64_t)1 << PACKED_BITS));
-    k->limit = proves(a, fits) ? NULL : fits;
-    k->past_limit = "on CUDA, a sorted row and a scatter's updates and targets must each number less than "
-                    "2**32; split the tensor";
-}
-
 Sorted sort_rows(Plan *plan, Value *keys, const Expr *greatest, int bits) {
     Graph *g = plan->g;
     Arith *a = g->arith;
@@ -127,8 +126,7 @@ Sorted sort_rows(Plan *plan, Value *keys, const Expr *greatest, int bits) {
         add_radix_pass(plan, done ? sorted : (Sorted){keys}, spare, shift, needed);
         add_radix_pass(plan, spare, sorted, shift + DIGIT_BITS, needed);
     }
-    if (packed)
-        limit_to_half_words(plan->steps.items[plan->steps.count - 1].kernel, keys->shape.at[1], greatest);
+
     map_put(g->job, &plan->derived, keys, keep(g, Sorted, sorted));
     return sorted;
 }
@@ -143,8 +141,9 @@ void add_sort(Plan *plan, Value *sort) {
 
     Kernel *k = device_kernel(g, "sort_keys", NULL);
     kernel_result(k, keys);
-    begin_threads(k, &(Axes){axes_of(g, last + 1), sort->domain});
     int bits = 8 * TYPES[sort->body->type].bytes;
+    if (bits <= PACKED_BITS) limit_to_packed(k, sort->domain.at[last]);
+    begin_threads(k, &(Axes){axes_of(g, last + 1), sort->domain});
     const Scalar *key = load(g, keys, in_rows);
     store_sort_key(k, key, sort);
     if (bits <= PACKED_BITS) store(k, key, packed_key(g, key, g->axes[last]));
