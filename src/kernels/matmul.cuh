@@ -27,11 +27,13 @@ template <bool ALIGNED, class Left, class Right, class RowOffset, class RunOffse
         const u32 run = runs == 1 ? 0 : step / steps_in_run();
         const i64 at = (i64)(step - run * steps_in_run()) * STEP_DEPTH + first;
         const Left *start = row + (run_offset(run) + at);
-        if (ALIGNED)
+        if constexpr (ALIGNED) {
             return length % STEP_DEPTH == 0 || at < length ? *(const Four<Left> *)start : Four<Left>{};
-        Left elements[4];
-        UNROLLED for (int k = 0; k < 4; k++) elements[k] = at + k < length ? start[k] : 0;
-        return Four<Left>::of(elements);
+        } else {
+            Left elements[4];
+            UNROLLED for (int k = 0; k < 4; k++) elements[k] = at + k < length ? start[k] : 0;
+            return Four<Left>::of(elements);
+        }
     }
 
     INLINE Four<Right> right_four(const Right *column, u32 step, int first) const {
@@ -68,7 +70,8 @@ template <int HIGH, int WIDE, int DOWN, int ACROSS, int SLICES, int AHEAD> struc
     static INLINE int member() { return threadIdx.x % WARP / 4; } // of each group
 
     template <class P> INLINE void multiply(const P &product) {
-        const u32 steps = product.steps();
+        u32 steps = product.steps();
+        asm("" : "+r"(steps)); // NVRTC would unroll a known count whatever the pragma says, and spill
         const int first = threadIdx.x % 4 * 4;
         // Past the edge a tile repeats its last row or column, so that loads need no guard.
         decltype(product.left) row_starts[HIGH];
@@ -101,7 +104,7 @@ template <int HIGH, int WIDE, int DOWN, int ACROSS, int SLICES, int AHEAD> struc
                 UNROLLED for (int n = 0; n < WIDE; n++) column_parts[stage][n] = split(rights[stage][n]);
                 UNROLLED for (int m = 0; m < HIGH; m++) row_parts[stage][m] = split(lefts[stage][m]);
             }
-            if (start + AHEAD * SLICES < steps) fetch(start + AHEAD * SLICES);
+            fetch(start + AHEAD * SLICES);
             UNROLLED for (int stage = 0; stage < AHEAD; stage++) {
                 if (stage && start + stage * SLICES >= steps) break;
                 UNROLLED for (int band = 0; band < BANDS; band++)

@@ -12,8 +12,8 @@ typedef struct {
 
 static const Tile TILES[] = {
     {"large", 8, 4, 2, 2, 1, 1, 200, 256}, {"medium", 8, 4, 1, 1, 4, 1, 120, 48},
-    {"small", 4, 2, 1, 1, 8, 2, 96, 17},   {"thin", 2, 1, 1, 1, 8, 4, 0, 9},
-    {"strip", 1, 1, 1, 1, 8, 6, 0, 0},
+    {"small", 4, 2, 1, 1, 8, 1, 96, 17},   {"thin", 2, 1, 1, 1, 8, 3, 0, 9},
+    {"strip", 1, 1, 1, 1, 8, 3, 0, 0},
 };
 
 // Both sides, ready for any tile.
