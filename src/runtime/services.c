@@ -1,4 +1,6 @@
 // What a model's code asks of the runtime: the services of abi.h.
+#include <string.h>
+
 #include "runtime/cuda/device.h"
 #include "runtime/pool.h"
 #include "runtime/ranks/ranks.h"
