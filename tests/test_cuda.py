@@ -93,6 +93,22 @@ def test_the_driver_is_declared_as_its_own_header_does(tmp_path):
     assert compiled(DRIVER_HEADER, root / "src", root / "include") == compiled("cuda.h", WHEELS / "include")
 
 
+def test_nccl_is_declared_as_its_own_header_does():
+    """Each of our declarations calls the real one, so the compiler compares their parameters."""
+    ours = DRIVER_HEADER.with_name("nccl.h").read_text()
+    source = "#include <nccl.h>\ntypedef cudaStream_t CUstream;\n"
+    source += '_Static_assert(ncclUint8 == 1 && sizeof(ncclUniqueId) == 128, "");'
+    functions = re.findall(r"X\(([\w *]+), (nccl\w+), ([^)]*)\)", ours.replace("\\\n", ""))
+    for result, name, parameters in functions:
+        names = "" if parameters == "void" else ", ".join(re.findall(r"(\w+)\s*(?:,|$)", parameters))
+        source += f"\n{result} our_{name}({parameters}) {{ return {name}({names}); }}"
+    assert len(functions) == ours.count("    X(") and "ncclUint8 = 1" in ours and "bytes[128]" in ours
+    folders = [f"-I{folder}/include" for folder in (WHEELS, WHEELS.parent / "nccl")]
+    subprocess.run(
+        ["cc", "-Werror", "-fsyntax-only", "-xc", "-", *folders], input=source, text=True, check=True
+    )
+
+
 def test_a_missing_nvrtc_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setenv("PLIANT_NVRTC", str(tmp_path / "libnvrtc.so"))
     with pytest.raises(pliant.CompileError, match="cannot load the NVRTC that PLIANT_NVRTC names"):

@@ -136,8 +136,9 @@ void pliant_context_set_seed(pliant_context *context, uint64_t seed);
 // and so may a signal handler.
 void pliant_context_set_cancelled(pliant_context *context, bool cancelled);
 
-// For a model that was compiled for CUDA: the number of the GPU, which is 0 at first. Changing it trims the
-// context. CUDA is loaded, and the weights are uploaded, when a model first runs on a GPU.
+// For a model that was compiled for CUDA: the number of the GPU, which at first is the rank modulo the number
+// of GPUs. Changing it trims the context. CUDA is loaded, and the weights are uploaded, when a model first
+// runs on a GPU.
 void pliant_context_set_device(pliant_context *context, int device);
 // The CUstream or cudaStream_t of that GPU to queue all work on; null, the default stream, at first. Work on
 // the new stream follows the context's work on the old one. A stream must outlive the context's use of it,

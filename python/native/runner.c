@@ -42,7 +42,7 @@ static Lane *new_lane(const Runner *runner, int device) {
     }
     if (runner->threads) pliant_context_set_threads(lane->context, runner->threads);
     lane->device = device;
-    pliant_context_set_device(lane->context, device);
+    if (device >= 0) pliant_context_set_device(lane->context, device);
     pliant_context_set_seed(lane->context, runner->seed);
     pliant_context_set_memory_limit(lane->context, (size_t)runner->memory_limit);
     return lane;

@@ -19,7 +19,7 @@ class RunOptions(TypedDict, total=False):
     threads: int | None
     seed: int
     memory_limit: int | None
-    device: int
+    device: int | None
     communicator: Any
 
 
@@ -48,10 +48,10 @@ class Model:
         threads: int | None = None,
         seed: int = 0,
         memory_limit: int | None = None,
-        device: int = 0,
+        device: int | None = None,
         communicator: Any = None,
     ) -> None:
-        self._device = unsigned("device", device, 31)
+        self._device = -1 if device is None else unsigned("device", device, 31)
         self._communicator = communicator
         self._new_runner = functools.partial(
             _native.Runner,

@@ -103,8 +103,7 @@ static void read_ranks(Graph *g, const Options *options) {
     require(g, 0 <= given->ranks && given->ranks <= MAX_RANKS, "there can be from 1 to %d ranks, not %d",
             MAX_RANKS, given->ranks);
     g->ranks.count = given->ranks ? given->ranks : 1;
-    require(g, options->target == &CPU_TARGET || g->ranks.count == 1,
-            "several ranks run only on CPUs; compile for one rank, or with --target cpu");
+
     g->ranks.ragged = (RaggedLowering)choose(g, "ragged lowering", given->ragged, 3,
                                              (const char *[]){"direct", "dense", "two-level"});
     g->ranks.per_host = given->ranks_per_host;

@@ -36,6 +36,7 @@ pliant_context *pliant_context_new(const pliant_model *model) {
     pliant_context *context = calloc(1, sizeof *context);
     if (!context) return NULL;
     context->model = model;
+    if (model->gpus && model->ranks) context->device_number = gpu_for_rank(info->rank);
     pliant_context_set_threads(context, 0);
     context->step_times = new_list(info->step_count, sizeof *context->step_times);
     context->dimensions = new_list(info->dimension_count, sizeof *context->dimensions);

@@ -49,7 +49,8 @@ bool sections_find(const char *file, int rank, bool verifies_all, Sections *sect
 // Says that a verified file has no code for this CPU.
 bool sections_refuse_cpu(const FileHeader *header, pliant_error *error);
 // The best code in a verified file for a GPU, such as 90 for sm_90. Null on failure.
-const FileSection *sections_find_device_code(const FileHeader *header, int architecture, pliant_error *error);
+const FileSection *sections_find_device_code(const FileHeader *header, int rank, int architecture,
+                                             pliant_error *error);
 
 // Reads the signature, checks, steps and description. Call tables_free even after a failure.
 bool tables_read(pliant_model *model, const Sections *sections, pliant_error *error);

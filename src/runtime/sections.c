@@ -144,10 +144,15 @@ static int suitability(const FileSection *section, int architecture) {
     return section->tag == SECTION_PTX ? section->variant : 0;
 }
 
-const FileSection *sections_find_device_code(const FileHeader *header, int architecture,
+const FileSection *sections_find_device_code(const FileHeader *header, int rank, int architecture,
                                              pliant_error *error) {
-    const FileSection *table = (const FileSection *)(header + 1), *end = table + header->section_count,
-                      *best = table;
+    const FileSection *table = (const FileSection *)(header + 1), *end = table + header->section_count;
+    // Only this rank's sections, if each rank has its own.
+    for (const FileSection *section = table; section < end; section++) {
+        if (section->tag == SECTION_RANK && section->variant == rank) table = section;
+        if (section->tag == SECTION_RANK && section->variant > rank) end = section;
+    }
+    const FileSection *best = table;
     for (const FileSection *section = table; section < end; section++)
         if (suitability(section, architecture) > suitability(best, architecture)) best = section;
     if (suitability(best, architecture)) return best;

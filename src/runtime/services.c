@@ -133,8 +133,10 @@ void context_fail_check(pliant_context *context, int check, const pliant_i64 *va
 static int launch_on_device(pliant_context *context, int step, const pliant_i64 *words, int word_count,
                             pliant_i64 blocks, int threads) {
     Device *device = context->device;
-    return !may_go_on(context) ||
-           !queue_add(device, device->gpu->kernels[step], step, words, (size_t)word_count, blocks, threads);
+    CUfunction kernel =
+        gpu_kernel(device->gpu, step, context->model->info.steps[step].kernel, &context->error);
+    return !kernel || !may_go_on(context) ||
+           !queue_add(device, kernel, step, words, (size_t)word_count, blocks, threads);
 }
 
 static pliant_i64 *report(pliant_context *context, int check, int records, int length) {

@@ -130,6 +130,26 @@ CUresult cuMemcpyAsync(void *to, const void *from, size_t bytes, CUstream stream
     return CUDA_SUCCESS;
 }
 
+typedef struct {
+    void *to;
+    unsigned char byte;
+    size_t count;
+} Fill;
+
+static CUresult run_fill(const void *argument) {
+    const Fill *fill = argument;
+    memory_open(fill->to);
+    memset(fill->to, fill->byte, fill->count);
+    memory_close();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(void *to, unsigned char byte, size_t count, CUstream stream) {
+    ENTER_DRIVER;
+    stream_add(stream, run_fill, &(Fill){to, byte, count}, sizeof(Fill));
+    return CUDA_SUCCESS;
+}
+
 // Pools keep nothing, so that every allocation is fresh poison.
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {

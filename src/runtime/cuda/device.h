@@ -19,7 +19,8 @@ typedef struct {
 } Batch;
 
 typedef struct {
-    int check, records, length;
+    int check, records;
+    int64_t length;
     const pliant_i64 *words;
 } Report;
 
@@ -96,7 +97,13 @@ void graphs_free(Device *device);
 
 // reports.c
 
-pliant_i64 *reports_add(Device *device, int check, int records, int length);
+pliant_i64 *reports_add(Device *device, int check, int records, int64_t length);
 // Flushes the queue, waits for the stream, and fails the first check that was reported.
 bool reports_wait(Device *device);
 void reports_free(Device *device);
+
+// nccl.c
+
+// Readies the device for the ranks to meet. `operands` become the exchange's, with a ragged one's vectors on
+// the host.
+bool device_begin_exchange(Device *device, const pliant_exchange *exchange, void **operands);

@@ -11,7 +11,7 @@ static const struct {
 #undef SYMBOL
 };
 
-static const char *result_text(const Driver *driver, CUresult result) {
+const char *driver_result_text(const Driver *driver, CUresult result) {
     const char *text;
     return driver->cuGetErrorString(result, &text) == CUDA_SUCCESS ? text : "unknown error";
 }
@@ -33,10 +33,11 @@ bool driver_load(Driver *driver, pliant_error *error) {
         *(void **)((char *)driver + SYMBOLS[i].offset) = function;
     }
     CUresult result = driver->cuInit(0);
-    return result == CUDA_SUCCESS || refuse(error, "the driver does not start", result_text(driver, result));
+    return result == CUDA_SUCCESS ||
+           refuse(error, "the driver does not start", driver_result_text(driver, result));
 }
 
 bool driver_failed(const Driver *driver, const char *call, CUresult result, pliant_error *error) {
     return error_set(error, result == CUDA_ERROR_OUT_OF_MEMORY ? PLIANT_OUT_OF_MEMORY : PLIANT_DEVICE_FAILED,
-                     "CUDA failed in %s: %s", call, result_text(driver, result));
+                     "CUDA failed in %s: %s", call, driver_result_text(driver, result));
 }

@@ -86,6 +86,7 @@ typedef struct {
     X(cuMemAllocFromPoolAsync, , void **memory, size_t bytes, CUmemoryPool pool, CUstream stream)            \
     X(cuMemFreeAsync, , void *memory, CUstream stream)                                                       \
     X(cuMemcpyAsync, , void *to, const void *from, size_t bytes, CUstream stream)                            \
+    X(cuMemsetD8Async, , void *to, unsigned char byte, size_t count, CUstream stream)                        \
     X(cuStreamSynchronize, , CUstream stream)                                                                \
     X(cuStreamIsCapturing, , CUstream stream, int *status)                                                   \
     X(cuStreamWaitEvent, , CUstream stream, CUevent event, unsigned flags)                                   \
@@ -117,6 +118,7 @@ typedef struct {
 
 // Loads and starts the driver, which then stays for the life of the process.
 bool driver_load(Driver *driver, pliant_error *error);
+const char *driver_result_text(const Driver *driver, CUresult result);
 // Records that a call failed. Returns false.
 bool driver_failed(const Driver *driver, const char *call, CUresult result, pliant_error *error)
     __attribute__((cold));

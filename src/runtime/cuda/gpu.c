@@ -45,7 +45,8 @@ static bool find_device(Opening *opening) {
 static bool load_kernels(Opening *opening) {
     Gpu *gpu = opening->gpu;
     const pliant_model_info *info = &opening->model->info;
-    const FileSection *code = sections_find_device_code(info->file, opening->architecture, opening->error);
+    const FileSection *code =
+        sections_find_device_code(info->file, info->rank, opening->architecture, opening->error);
     if (!code) return false;
     gpu->overlaps_launches = code->tag == SECTION_CUBIN && code->variant >= FIRST_OVERLAPPING_ARCHITECTURE;
     if (!DRIVER_CALL(opening, cuModuleLoadData, &gpu->module, (const char *)info->file + code->offset)) {
@@ -54,10 +55,6 @@ static bool load_kernels(Opening *opening) {
                      "it, or compile with an older NVRTC");
         return false;
     }
-    for (int step = 0; step < info->step_count; step++)
-        if (!DRIVER_CALL(opening, cuModuleGetFunction, &gpu->kernels[step], gpu->module,
-                         info->steps[step].kernel))
-            return false;
     return DRIVER_CALL(opening, cuModuleGetFunction, &gpu->gather, gpu->module, PLIANT_GATHER_NAME) &&
            (!opening->model->tie_count ||
             DRIVER_CALL(opening, cuModuleGetFunction, &gpu->spread, gpu->module, PLIANT_SPREAD_NAME));
@@ -131,6 +128,24 @@ Gpu *gpu_open(const pliant_model *model, int number, CUstream stream, pliant_err
     Gpu *gpu = *place;
     pthread_mutex_unlock(&model->gpus->lock);
     return gpu;
+}
+
+CUfunction gpu_kernel(Gpu *gpu, int step, const char *name, pliant_error *error) {
+    CUfunction kernel = gpu->kernels[step];
+    if (kernel) return kernel;
+    if (!DRIVER_CALL(&((Opening){.driver = &gpu->driver, error}), cuModuleGetFunction, &kernel, gpu->module,
+                     name))
+        return NULL;
+    return gpu->kernels[step] = kernel;
+}
+
+int gpu_for_rank(int rank) {
+    Driver driver;
+    int count;
+    // A failure is reported by the first run.
+    return driver_load(&driver, &(pliant_error){0}) && !driver.cuDeviceGetCount(&count) && count
+               ? rank % count
+               : 0;
 }
 
 GpuList *gpu_list_new(void) {

@@ -19,7 +19,7 @@ typedef struct Gpu {
     void *weights;
     CUmemoryPool pool;
     CUfunction gather, spread;
-    CUfunction kernels[]; // one for each step
+    _Atomic CUfunction kernels[]; // one for each step, once it has run
 } Gpu;
 
 GpuList *gpu_list_new(void);
@@ -28,6 +28,10 @@ void gpu_list_free(GpuList *list);
 Gpu *gpu_open(const pliant_model *model, int number, CUstream stream, pliant_error *error);
 // Refuses a stream that is capturing a graph.
 bool gpu_check_stream(const Gpu *gpu, CUstream stream, pliant_error *error);
+// Loads a step's kernel when it is first needed, as most sizes need few of them. Null on failure.
+CUfunction gpu_kernel(Gpu *gpu, int step, const char *name, pliant_error *error);
+// The ranks of a host take its GPUs in turn.
+int gpu_for_rank(int rank);
 Gpu *gpu_retain(Gpu *gpu);
 void gpu_release(Gpu *gpu);
 

@@ -26,7 +26,7 @@ static void *find_room(Device *device, size_t bytes) {
     }
 }
 
-pliant_i64 *reports_add(Device *device, int check, int records, int length) {
+pliant_i64 *reports_add(Device *device, int check, int records, int64_t length) {
     if (!list_reserve(&device->reports, &device->report_capacity, device->report_count + 1, sizeof(Report))) {
         error_out_of_memory(device->error);
         return NULL;

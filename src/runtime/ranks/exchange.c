@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/cuda/device.h"
 #include "runtime/pool.h"
 #include "runtime/ranks/ranks.h"
 
@@ -78,6 +79,15 @@ int ranks_exchange(pliant_context *context, const pliant_exchange *exchange) {
     Ranks *ranks = context->model->ranks;
     Communicator *communicator = ranks->communicator;
     int64_t start = context->timing ? nanoseconds_now() : 0;
+    void *operands[RAGGED_OPERANDS];
+    pliant_exchange staged;
+    if (context->device) {
+        if (!device_begin_exchange(context->device, exchange, operands)) return 1;
+        staged = *exchange;
+        staged.operands = operands;
+        exchange = &staged;
+        communicator = ranks->device_communicator;
+    }
     int at = 0;
     while (exchange->groups[at] != communicator->rank) at++;
     int peer = at % exchange->group_size;

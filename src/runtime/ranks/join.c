@@ -32,6 +32,7 @@ Ranks *ranks_open(const char *plugin, size_t size, const void *given, pliant_err
 }
 
 void ranks_close(Ranks *ranks) {
+    if (ranks->device_communicator) ranks->device_communicator->close(ranks->device_communicator);
     ranks->communicator->close(ranks->communicator);
     free(ranks->notes);
     free(ranks->moves);

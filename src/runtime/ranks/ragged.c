@@ -5,8 +5,6 @@
 #include "runtime/ranks/ragged_messages.h"
 #include "runtime/ranks/ranks.h"
 
-enum { INPUT, OUTPUT, INPUT_OFFSETS, SEND_SIZES, OUTPUT_OFFSETS, RECV_SIZES };
-
 // A rank's note, after the sizes that agree. The first of those is the number of slots.
 typedef struct {
     int64_t count, output_rows;

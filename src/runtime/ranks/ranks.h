@@ -26,7 +26,8 @@ struct Ranks {
     Move *moves;
     size_t move_count, move_capacity;
     pthread_mutex_t running;
-    bool settled; // the ranks will not meet again in this run
+    Communicator *device_communicator; // for payload on a GPU, from the first exchange on
+    bool settled;                      // the ranks will not meet again in this run
 };
 
 typedef struct {
@@ -62,6 +63,9 @@ void ranks_end_run(pliant_context *context);
 // exchange.c
 
 int ranks_exchange(pliant_context *context, const pliant_exchange *exchange);
+
+// Of a ragged exchange. The last four are its vectors.
+enum { INPUT, OUTPUT, INPUT_OFFSETS, SEND_SIZES, OUTPUT_OFFSETS, RECV_SIZES, RAGGED_OPERANDS };
 
 // One exchange, as a rank sees it.
 typedef struct {
