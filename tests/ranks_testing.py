@@ -13,6 +13,8 @@ import pliant
 
 MOST_RANKS = 6
 PATIENCE = 120  # seconds, after which a rank counts as hung
+# MPI does not free all that it allocates.
+WITHOUT_LEAKS = ["env", "LSAN_OPTIONS=detect_leaks=0"]
 
 
 def mpirun(count, *command, btl="self,vader"):

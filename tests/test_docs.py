@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,10 +12,16 @@ import pytest
 import chart
 import pliant
 from conftest import COMMAND, ROOT, shell
+from ranks_testing import WITHOUT_LEAKS, mpirun
 from small_models import WEIGHTED, parse
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-TESTED_ELSEWHERE = {"pytorch.md": "test_torch.py"}
+# The languages to run here. test_torch.py and test_rank_faults.py have the rest of the last two pages.
+LANGUAGES = dict.fromkeys(PAGES, ("sh", "console", "python")) | {
+    "cuda.md": (),
+    "pytorch.md": ("sh",),
+    "ranks.md": ("sh",),
+}
 # Of commands that work on the project itself, only the targets and files that they name are checked.
 DEVELOPING = ("make", "cmake", "pip", "cd ", "python -m", "tools/", "build/", "LD_LIBRARY_PATH=")
 
@@ -22,6 +29,8 @@ ENCODER = """(int64[batch,seq] input_ids, int64[batch,seq] attention_mask) => (i
     y = Mul(input_ids, attention_mask) }"""
 DECODER = """(float[n] x, float[p] "past_key_values.0") => (float[n] logits, float[q] "present.0") {
     logits = Neg(x)  "present.0" = Concat<axis = 0>("past_key_values.0", x) }"""
+PROJECTION = """(int64[n,2] input_ids) => (float[n,4] y) <float[2,4] w = {1, 2, 3, 4, 5, 6, 7, 8}> {
+    x = Cast<to = 1>(input_ids)  y = MatMul(x, w) }"""
 SUM = "(float[n,2] x, int64[1] axes) => (float[?] y) { y = ReduceSum<keepdims = 0>(x, axes) }"
 
 
@@ -43,9 +52,12 @@ def set_the_stage(page):
         onnx.save(parse(DECODER), "decoder.onnx")
         names = {"prompt": ones(4), "next_token": ones(1), "empty_cache": [ones(0)]}
     elif page == "text-form.md":
-        with open("norm.txt", "w") as file:
-            file.write(blocks(page, "pliant")[0][1])
+        Path("norm.txt").write_text(blocks(page, "pliant")[0][1])
         names |= {"gain": ones(2), "w": ones(2, 4)}
+    elif page == "ranks.md":
+        onnx.save(parse(PROJECTION), "gpt2.onnx")
+        Path("mean.txt").write_text(blocks(page, "pliant")[0][1])
+        names = {"ids": ones(3, 2, dtype=np.int64), "x0": ones(2), "x1": ones(2)}
     elif page == "onnx.md":
         names |= {"model": parse(SUM), "axes": np.array([1])}
     onnx.save(parse(graph), "model.onnx")
@@ -70,6 +82,9 @@ def run_shell(text):
             check_names(line)
         elif line.startswith(("pliant prove", "pliant simplify")):
             assert shell("sh", "-c", line).strip() == line.rpartition("# ")[2]
+        elif line.startswith("mpirun -n"):
+            _, _, count, *command = shlex.split(line)
+            shell(*mpirun(int(count), *WITHOUT_LEAKS, *command))
         else:
             shell("sh", "-c", line)
 
@@ -99,17 +114,10 @@ def run_examples(page, *languages, **more_names):
             (run_shell if language == "sh" else run_console)(text)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        page
-        for page in PAGES
-        if blocks(page, "sh", "console", "python") and page != "cuda.md" and page not in TESTED_ELSEWHERE
-    ],
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, *LANGUAGES[page])])
 def test_examples(as_a_user, libraries, monkeypatch, page):
     monkeypatch.setenv("PKG_CONFIG_PATH", str(libraries / "pkgconfig"))
-    run_examples(page, "sh", "console", "python")
+    run_examples(page, *LANGUAGES[page])
 
 
 def test_commands_for_cuda(as_a_user, cuda):

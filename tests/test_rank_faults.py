@@ -12,7 +12,7 @@ import pytest
 
 import pliant
 from conftest import BUILD, COMMAND
-from ranks_testing import PATIENCE, launch, mpirun
+from ranks_testing import PATIENCE, WITHOUT_LEAKS, launch, mpirun
 
 ROOT = Path(__file__).parent.parent
 SUM = "input x: f32[n] y = all_reduce(x) output y"
@@ -117,10 +117,6 @@ def summing(tmp_path_factory):
 
 def run_summing(summing, out, x="x{rank}.npy"):
     return [COMMAND, "run", summing, f"x={summing.with_name(x)}", "-o", out]
-
-
-# MPI does not free all that it allocates.
-WITHOUT_LEAKS = ["env", "LSAN_OPTIONS=detect_leaks=0"]
 
 
 def test_the_command_writes_once_unless_the_folder_names_the_rank(summing, tmp_path):

@@ -37,6 +37,14 @@ typedef enum {
     OPTION_COUNT,
 } OptionId;
 
+// Sets of options.
+enum {
+    COMPILING = 1 << OPTION_TARGET | 1 << OPTION_CPU | 1 << OPTION_DIM | 1 << OPTION_OUTPUT |
+                1 << OPTION_PRECISION | 1 << OPTION_STATE | 1 << OPTION_PADDING | 1 << OPTION_RANKS |
+                1 << OPTION_SHARD | 1 << OPTION_RAGGED | 1 << OPTION_RANKS_PER_HOST | 1 << OPTION_GROUP,
+    RUNNING = COMPILING | 1 << OPTION_THREADS | 1 << OPTION_SEED,
+};
+
 typedef struct Invocation Invocation;
 
 typedef struct {

@@ -14,13 +14,6 @@ static void command_simplify(const Invocation *call) {
     deliver(checked(pliant_simplify(call->subject, call->options[OPTION_GIVEN].items)), NULL);
 }
 
-enum {
-    COMPILING = 1 << OPTION_TARGET | 1 << OPTION_CPU | 1 << OPTION_DIM | 1 << OPTION_OUTPUT |
-                1 << OPTION_PRECISION | 1 << OPTION_STATE | 1 << OPTION_PADDING | 1 << OPTION_RANKS |
-                1 << OPTION_SHARD | 1 << OPTION_RAGGED | 1 << OPTION_RANKS_PER_HOST | 1 << OPTION_GROUP,
-    RUNNING = COMPILING | 1 << OPTION_THREADS | 1 << OPTION_SEED,
-};
-
 static const Command COMMANDS[] = {
     {.name = "compile",
      .usage = "MODEL -o OUT.pliant [OPTION ...]",

@@ -55,14 +55,12 @@ static const pliant_model *load_subject(const Invocation *call, bool with_code) 
     pliant_model *model = (with_code ? pliant_model_load : pliant_model_inspect)(call->subject, &error);
     if (model) {
         until_exit(model, free_model);
-        pliant_compile_options options = compile_options(call);
-        if (options.target || options.cpus || options.dims || options.outputs || options.precision ||
-            options.states || options.padding || options.ranks || options.shards || options.ragged ||
-            options.ranks_per_host || options.groups)
-            quit(EXIT_MISUSE,
-                 "%s is already compiled, so the options of `compile` cannot apply; give them with the "
-                 "source model",
-                 call->subject);
+        for (int id = 0; id < OPTION_COUNT; id++)
+            if (COMPILING >> id & 1 && call->options[id].count)
+                quit(EXIT_MISUSE,
+                     "%s is already compiled, so the options of `compile` cannot apply; give them with the "
+                     "source model",
+                     call->subject);
         return model;
     }
     const char *extension = strrchr(call->subject, '.');

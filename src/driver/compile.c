@@ -49,11 +49,6 @@ static void begin_stage(const Options *options, const char *stage) {
     if (options->given.on_stage) options->given.on_stage(options->given.on_stage_argument, stage);
 }
 
-static Package *add_text(Text *text, const char *more) {
-    text_printf(text, "%s", more);
-    return NULL;
-}
-
 // Takes one program from its graph to a package. If text was asked for, it adds that and returns NULL.
 static Package *compile_program(Graph *g, const Options *options, Text *text) {
     run_late_passes(g);
@@ -61,7 +56,10 @@ static Package *compile_program(Graph *g, const Options *options, Text *text) {
         graph_print(g, text, false);
         return NULL;
     }
-    if (options->emit == EMIT_HEADER) return add_text(text, standalone_header(g, options->given.name));
+    if (options->emit == EMIT_HEADER) {
+        print_standalone_header(g, options->given.name, text);
+        return NULL;
+    }
     begin_stage(options, "planning loops and memory");
     move_into_rooms(g);
     Host host = {g->job, plan_graph(g, options->target->schedule, options->target->on_device)};
@@ -71,11 +69,16 @@ static Package *compile_program(Graph *g, const Options *options, Text *text) {
     }
     begin_stage(options, "writing the kernels");
     const char *source = options->target->print(&host);
-    if (options->emit == EMIT_SOURCE) return add_text(text, source);
+    if (options->emit == EMIT_SOURCE) {
+        text_printf(text, "%s", source);
+        return NULL;
+    }
 
     Package *package = keep(g, Package, package_of(&host));
-    if (options->emit == EMIT_C)
-        return add_text(text, standalone_source(&host, source, package, options->given.name));
+    if (options->emit == EMIT_C) {
+        print_standalone_source(&host, source, package, options->given.name, text);
+        return NULL;
+    }
     begin_stage(options, "building native code");
     options->target->build(&host, &options->given, package);
     package->page = page_pack(&host);

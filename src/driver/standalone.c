@@ -7,7 +7,7 @@
 #include "runtime/format.h"
 #include "target/embedded.h"
 
-enum { LONGEST_LINE = 2000, LARGEST_IMAGE = 1 << 30 };
+enum { BYTES_PER_LINE = 500, LARGEST_IMAGE = 1 << 30 };
 
 // The pragmas stand for the flags in toolchain.c, which decide the bits of the results.
 static const char PREAMBLE[] =
@@ -64,23 +64,21 @@ static void list_ports(Graph *g, Text *out, const char *title, const Ports *port
     }
 }
 
-const char *standalone_header(Graph *g, const char *name) {
-    Text out = text_new(g->job);
-    text_printf(&out, "// Written by Pliant " PLIANT_VERSION ".\n");
-    list_ports(g, &out, "Inputs", &g->inputs);
-    list_ports(g, &out, "Outputs", &g->outputs);
-    text_printf(&out,
+void print_standalone_header(Graph *g, const char *name, Text *out) {
+    text_printf(out, "// Written by Pliant " PLIANT_VERSION ".\n");
+    list_ports(g, out, "Inputs", &g->inputs);
+    list_ports(g, out, "Outputs", &g->outputs);
+    text_printf(out,
                 "#pragma once\n\n#include <pliant/runtime.h>\n\n"
                 "// Like pliant_model_load, but it opens no file and loads no code.\n"
                 "#ifdef __cplusplus\nextern \"C\"\n#endif\n"
                 "pliant_model *%s_load(pliant_error *error);\n",
                 name);
-    return text_string(&out);
 }
 
 typedef struct {
     Job *job;
-    Text out;
+    Text *out;
     EmbeddedFiles headers;
     Map included;   // the headers with `#pragma once` that are sure to have been read
     int conditions; // how many #if are open
@@ -106,7 +104,7 @@ static void amalgamate(Amalgam *all, const char *text) {
             const char *name = strchr(text, '"') + 1;
             include(all, formatted(all, "%.*s", (int)strcspn(name, "\""), name));
         } else if (!starts_with(text, "#pragma once")) {
-            text_printf(&all->out, "%.*s\n", (int)length, text);
+            text_printf(all->out, "%.*s\n", (int)length, text);
         }
     }
 }
@@ -128,14 +126,13 @@ static void append_image(Text *out, const Package *package) {
     *image = package_write(package);
     job_defer(out->job, free_image, image);
     text_printf(out, "static const char IMAGE[] __attribute__((aligned(%d))) =\n", FORMAT_PAGE);
-    append_string(out, *image, LONGEST_LINE / 4);
+    append_string(out, *image, BYTES_PER_LINE);
     text_printf(out, ";\n");
 }
 
-const char *standalone_source(const Host *host, const char *source, const Package *package,
-                              const char *name) {
-    Amalgam all = {host->job, text_new(host->job), embedded_headers(host->job)};
-    Text *out = &all.out;
+void print_standalone_source(const Host *host, const char *source, const Package *package, const char *name,
+                             Text *out) {
+    Amalgam all = {host->job, out, embedded_headers(host->job)};
     text_printf(out,
                 "// Written by Pliant " PLIANT_VERSION
                 ". Build it with gcc or clang, -O2 -fwrapv, and the -march "
@@ -158,5 +155,4 @@ const char *standalone_source(const Host *host, const char *source, const Packag
                 "pliant_model *%s_load(pliant_error *error) {\n"
                 "    return pliant_model_link(IMAGE, sizeof IMAGE - 1, pliant_entry, error);\n}\n",
                 name, name);
-    return text_string(out);
 }

@@ -4,6 +4,7 @@
 #include "target/host.h"
 
 // Both are about the function NAME_load.
-const char *standalone_header(Graph *g, const char *name);
+void print_standalone_header(Graph *g, const char *name, Text *out);
 // `source` is the host's, and `package` has no code yet.
-const char *standalone_source(const Host *host, const char *source, const Package *package, const char *name);
+void print_standalone_source(const Host *host, const char *source, const Package *package, const char *name,
+                             Text *out);

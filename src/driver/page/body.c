@@ -81,6 +81,8 @@ static void write_signature(Page *page) {
         if (strcmp(variable, dimension->name) != 0) html(page, "; written <code>%s</code> below", variable);
         html(page, "\n");
     }
+    if (g->ranks.count > 1)
+        html(page, "<tr><th>ranks<td>%d<td>where they differ, this page shows rank 0\n", g->ranks.count);
     html(page, "</table>\n");
 }
 
