@@ -7,13 +7,16 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from conftest import BUILD, COMMAND
 from fuzzer.checks import Setup, check_compiled, check_graphs
+from fuzzer.engines import interpret
 from fuzzer.fuzz import fault_in, fuzz, make_case
 from fuzzer.machine import runnable_cpus
 from fuzzer.shrink import shrink
+from onnx_testing import parse
 
 SETUP = Setup(
     BUILD / "interpret",
@@ -51,6 +54,13 @@ def test_graphs_for_cuda(cuda, seeds):
     """In a new process, since the fuzzer forks, and this one may have used CUDA."""
     arguments = [sys.executable, "-m", "fuzzer", seeds, "--option", "target=cuda", "--no-shrink"]
     subprocess.run(arguments, cwd=Path(__file__).parent, check=True)
+
+
+def test_the_verifier_lets_a_sum_of_no_terms_read_anything():
+    model = parse(18, '(float[n] a, float[0,m,k] b) => (y) { y = Einsum<equation = "a,zya->a">(a, b) }')
+    feed = {"a": np.ones(1, "f4"), "b": np.ones((0, 2, 5), "f4")}
+    _, [[y]] = interpret(SETUP.interpreter, model, "imported", [feed])
+    assert y.tolist() == [0] * 5
 
 
 def test_a_wrong_node_is_found_and_isolated():

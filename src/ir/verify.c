@@ -98,13 +98,19 @@ static void verify_parts(Verifier *v, const Value *value) {
 
 // Ranges.
 
+// Whether the facts contradict each other, as they do inside a loop of no steps.
+static bool is_unreachable(Graph *g) {
+    const Expr *any = expr_eq(g->arith, g->axes[0], g->reduction_axes[0]);
+    return proves(g->arith, any) && proves(g->arith, expr_not(g->arith, any));
+}
+
 static void verify_position(Verifier *v, const Scalar *const *position, const Shape *shape) {
     Arith *a = v->g->arith;
     for (int axis = 0; axis < shape->rank; axis++) {
         const Expr *index = scalar_expr(v->g, position[axis]);
         if (!index || prove(a, expr_in_range(a, index, shape->at[axis])) != REFUTED) continue;
-        VERIFY(v, proves(a, expr_int(a, 0)), "the index %s is outside axis %d of %s", expr_string(a, index),
-               axis, shape_string(v->g, shape));
+        VERIFY(v, is_unreachable(v->g), "the index %s is outside axis %d of %s", expr_string(a, index), axis,
+               shape_string(v->g, shape));
     }
 }
 
@@ -114,7 +120,6 @@ static void verify_loads(Verifier *v, const Scalar *x, Map *seen) {
     if (map_get(seen, x)) return;
     map_put(v->job, seen, x, x);
     if (x->source) verify_position(v, x->args, &x->source->shape);
-    if (x->extents && !shape_static_count(x->extents)) return;
     for (int k = 0; k < x->count; k++) {
         const Expr *guard = k && scalar_is_guard(x) ? x->args[0]->index : NULL;
         if (guard && k == 2) guard = expr_not(a, guard);
@@ -133,7 +138,6 @@ static void verify_scalars(Verifier *v, const Value *x) {
     verify_scope(v, x->body->variables);
     each (scalar, x->extra) verify_scope(v, (*scalar)->variables);
     v->variables.count = outside;
-    if (!shape_static_count(&x->domain)) return;
 
     Map seen = {0};
     FactScope scope = enter_ranges(g, g->axes, &x->domain);
