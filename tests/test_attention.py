@@ -109,3 +109,17 @@ def test_only_the_part_that_is_read_is_computed(line):
     for n in (1, 2, 7):
         x, w = random.standard_normal((n, 5), np.float32), random.standard_normal((5, 4), np.float32)
         assert_close(model(x, w), part(x @ w * x.sum(1, keepdims=True)))
+
+
+def test_keys_that_only_a_guard_keeps_in_range(target):
+    text = """
+        input q: f32[n, 8]
+        input k: f32[m, 8]
+        input v: f32[keys, 8]
+        check keys == m + 40, "the first 40 values have no keys"
+        y[i < n, c < 8] = attend(j < m + 40: j >= 40 ? sum(d < 8: q[i, d] * k[j - 40, d]) : 0, v[j, c])
+        output y"""
+    model, random = pliant.compile(text.encode(), target=target), np.random.default_rng(0)
+    for n, m in [(1, 0), (1, 3), (30, 0), (30, 17)]:
+        q, k, v = (random.standard_normal((rows, 8), np.float32) for rows in (n, m, m + 40))
+        assert_close(model(q, k, v), attention(q, np.pad(k, [(40, 0), (0, 0)]), v))

@@ -139,16 +139,39 @@ bool loads_in_range(Graph *g, const Scalar *x) {
     return safe;
 }
 
+typedef struct {
+    Map guarded;   // the parts that have a guard of their own
+    bool possible; // an index that comes from data can have none
+} Guarding;
+
+static const Scalar *guard_load(Graph *g, const Scalar *x, void *context) {
+    Arith *a = g->arith;
+    Guarding *guarding = context;
+    if (!x->source || map_get(&guarding->guarded, x)) return x;
+    const Expr *unproved = expr_int(a, 1);
+    for (int axis = 0; axis < x->count; axis++) {
+        const Expr *index = scalar_expr(g, x->args[axis]);
+        guarding->possible &= index != NULL;
+        const Expr *inside = index ? expr_in_range(a, index, x->source->shape.at[axis]) : NULL;
+        if (inside && !proves(a, inside)) unproved = expr_and(a, unproved, inside);
+    }
+    return scalar_select(g, scalar_condition(g, unproved), x, scalar_of(g, x->type, 0));
+}
+
 // The schedules compute the dot product at every key, so its loads must be safe outside any guard around it.
-static bool dot_is_safe(Graph *g, const Value *value, const Attention *attention) {
+// Those that are not proved to be get a guard, since a proof that one pass finds may be lost after the next.
+static bool make_dot_safe(Graph *g, const Value *value, Attention *attention) {
     Scalars parts = scalar_parts(g, attention->score);
     Map guarded = guarded_parts(g, &parts);
     if (!map_get(&guarded, attention->dot)) return true;
     FactScope scope = enter_ranges(g, g->axes, &value->domain);
     enter_ranges(g, g->reduction_axes, &(Shape){2, {attention->keys, attention->depth}});
-    bool safe = loads_in_range(g, attention->dot);
+    parts = scalar_parts(g, attention->dot);
+    Guarding guarding = {guarded_parts(g, &parts), .possible = true};
+    attention->query = scalar_rewrite(g, attention->query, guard_load, &guarding);
+    attention->key = scalar_rewrite(g, attention->key, guard_load, &guarding);
     facts_leave(g->arith, scope);
-    return safe;
+    return guarding.possible;
 }
 
 const Scalar *below_key(Graph *g, const Scalar *limit, const Scalar *x, double otherwise) {
@@ -216,5 +239,5 @@ bool match_attention(Graph *g, const Value *value, Attention *attention) {
                                                                : &attention->channels;
         axes_append(g, role, axis, axis == attention->row ? attention->keys : axes.extents.at[k]);
     }
-    return dot_is_safe(g, value, attention);
+    return make_dot_safe(g, value, attention);
 }
