@@ -105,3 +105,11 @@ def test_a_tensor_past_two_to_the_31_elements():
     y, total, picked = pliant.compile(text.encode())(x, np.array([m * n - 1, (m - 2) * n + 5, 0, 2**31]))
     assert picked.tolist() == [8, 9, 10, 1] and total == m * n + 24
     assert (y[-1, -1], y[-2, 5], y[0, 0], y[-1, -2]) == (8, 9, 10, 1)
+
+
+def test_kernels_that_differ_but_start_together_are_all_described():
+    graph = """(int32[6,n] x, int64[1] k, bool[2] keep) => (y) {
+        at = NonZero(x)  least, places = TopK<largest = 0>(at, k)  y = Compress<axis = 0>(places, keep) }"""
+    model = pliant.compile(parse(18, graph))
+    assert "first for node 'y' (Compress)" in model.describe()
+    assert model(np.ones((6, 3), "i4"), np.array([2]), np.array([False, True])).tolist() == [[0, 3]]
