@@ -114,7 +114,9 @@ def check_compiled(case, setup, seed):
     model, hostile = case.model(), hostile_feeds(case, seed)
     ranges = {name: (min(size), max(size)) for name, size in case.dimensions().items() if seed % 3 == 0}
     what, results = build_and_run(model, case.feeds() + hostile, setup, seed, dim=ranges)
-    expected = oracle_results(case) + interpret(setup.interpreter, model, "imported", hostile)[1]
+    expected = oracle_results(case)
+    if hostile:
+        expected += interpret(setup.interpreter, model, "imported", hostile)[1]
     compare_runs(what, results, expected, case, setup)
 
 

@@ -6,8 +6,9 @@ from fuzzer.case import Case, Tensor
 from fuzzer.layers import LAYERS
 from fuzzer.moves import MOVES
 from fuzzer.oracle import Rejected
+from fuzzer.specialties import SPECIALTIES
 
-RECIPES = MOVES | ARITHMETIC | LAYERS
+RECIPES = MOVES | ARITHMETIC | LAYERS | SPECIALTIES
 
 
 def generate(seed):

@@ -7,7 +7,7 @@ import onnx.reference.ops  # noqa: F401 (slow, so it is done before any fork)
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
 
-from fuzzer.case import RUNS, model_of, port
+from fuzzer.case import RUNS, is_fixed, model_of, port
 
 SLOW_IN_REFERENCE = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool", "Resize", "LRN"}
 # On an empty tensor ONNX Runtime leaves these results unwritten, or ignores a negative axis.
@@ -42,7 +42,8 @@ def ask_reference(model, feed):
 def evaluate(node, operands):
     """For each output of the node, its value in each run."""
     operands = list(dict.fromkeys(operands))
-    model = model_of([node], [port(tensor, [None] * tensor.rank) for tensor in operands], node.output)
+    ports = [port(x, [size[0] if is_fixed(size) else None for size in x.shape]) for x in operands]
+    model = model_of([node], ports, node.output)
     session = start_runtime(model)
 
     def run(feed):
