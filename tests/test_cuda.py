@@ -41,7 +41,7 @@ output last, total, most, flat
 
 
 PRODUCT = b"input x: f32[m, k]  input w: f32[k, n]  y[i < m, j < n] = sum(r < k: x[i, r] * w[r, j])  output y"
-TILED_PRODUCTS = [(1, 600, 9), (11, 150, 20), (100, 35, 390), (130, 18, 1290), (1700, 3, 1300)]
+TILED_PRODUCTS = [(1, 600, 9), (11, 150, 20), (40, 300, 260), (70, 150, 1290), (1700, 3, 1300)]
 ATTENTION = b"""
 input q: f32[h, m, d]  input k: f32[h, n, d]  input v: f32[h, n, d]
 y[b < h, i < m, j < d] = attend(r < n: sum(s < d: q[b, i, s] * k[b, r, s]), v[b, r, j])
