@@ -6,6 +6,7 @@ All is fp32, but for the sections `bf16` and `quantized`.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import re
@@ -29,6 +30,8 @@ from streams import SECTIONS, STREAMS
 STARTUP = {"compile": startup.time_compiles, "load": startup.time_loads}
 USUAL_PEERS = ["ort", "openvino", "eager", "inductor"]
 PAUSE_SECONDS = 0.25  # for one contender's threads to stop spinning before the next one starts
+WARMING_SECONDS = 0.03  # for its own to wake, and be spread over the cores
+SHORTEST_TURN_SECONDS = 0.05  # a short stream is repeated
 LONGEST_TURN_SECONDS = 3  # a contender that takes longer has only one turn
 PROCESSES = multiprocessing.get_context("forkserver")
 
@@ -57,12 +60,17 @@ class Server:
     @classmethod
     def take_turn(cls) -> tuple[float, float]:
         """The seconds that all the requests take, and the peak of memory so far."""
-        run = cls.run
-        run(cls.feeds[-1])
-        start = time.perf_counter()
-        for feed in cls.feeds:
+        run, start = cls.run, time.perf_counter()
+        for feed in itertools.cycle(reversed(cls.feeds)):
             run(feed)
-        return time.perf_counter() - start, memory_megabytes("VmHWM") - cls.memory_before
+            if time.perf_counter() - start > WARMING_SECONDS:
+                break
+        passes, start = 0, time.perf_counter()
+        while (seconds := time.perf_counter() - start) < SHORTEST_TURN_SECONDS:
+            for feed in cls.feeds:
+                run(feed)
+            passes += 1
+        return seconds / passes, memory_megabytes("VmHWM") - cls.memory_before
 
 
 def prepare(contender: str, name: str, settings: Settings) -> Path | None:

@@ -18,7 +18,7 @@ from measures import Feed, Runner
 from streams import Stream, shapes_of
 from workloads import Workload
 
-MOST_XLA_SHAPES = 12
+MOST_XLA_SHAPES = 48
 
 
 @dataclass

@@ -8,7 +8,7 @@
 #include "kernels/kernels.h"
 #include "loops/strides.h"
 
-enum { MOST_CHAINS = 4, LONG_ROW = 256, MOST_WINDOW_TERMS = 1 << 10 };
+enum { MOST_CHAINS = 4, LONG_ROW = 256, MOST_WINDOW_TERMS = 1 << 10, MOST_UNROLLED_TERMS = 25 };
 
 typedef struct {
     const Expr *variable; // in the source, it is the index of the first lane
@@ -324,9 +324,12 @@ static const Expr *print_windows(Printer *p, const Statement *loop, const Scalar
     clear_chains(p, &c);
     begin_scalars(p, loop->body.items[0]->values);
     FactScope loops[MAX_RANK];
-    for (int axis = 0; axis < window->extents->rank; axis++)
+    int64_t terms = shape_static_count(window->extents);
+    for (int axis = 0; axis < window->extents->rank; axis++) {
+        if (terms > 0 && terms <= MOST_UNROLLED_TERMS) line(p, "UNROLLED");
         loops[axis] =
             open_loop(p, bound_axes(p->g, window)[axis], expr_int(p->g->arith, 0), window->extents->at[axis]);
+    }
     advance_chains(p, &c);
     for (int axis = window->extents->rank - 1; axis >= 0; axis--) close_loop(p, loops[axis]);
 
