@@ -2,6 +2,8 @@
 #include "kernels.h"
 #include "vector.h"
 
+enum { FEW_ROWS = LANES / 4 };
+
 // Swapping one bit of the row number with the same bit of the lane number, for each bit, is a transposition.
 #define FOR_UPPER_ROW(lane, bit) ((lane) & (bit) ? LANES + (lane) - (bit) : (lane))
 #define FOR_LOWER_ROW(lane, bit) ((lane) & (bit) ? LANES + (lane) : (lane) + (bit))
@@ -41,7 +43,14 @@ INLINE void transpose_square(const f32 *from, i64 from_stride, i64 rows, i64 col
     }
 }
 
+// A few rows, such as an image's colours, would leave most of each square empty.
+INLINE void interleave(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride) {
+    for (i64 column = 0; column < columns; column++)
+        EACH_BELOW(row, rows, FEW_ROWS) { to[column * to_stride + row] = from[row * from_stride + column]; }
+}
+
 void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride) {
+    if (rows <= FEW_ROWS) return interleave(from, from_stride, rows, columns, to, to_stride);
     for (i64 row = 0; row < rows; row += LANES) {
         for (i64 column = 0; column < columns; column += LANES) {
             const f32 *source = from + row * from_stride + column;
