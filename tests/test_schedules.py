@@ -97,6 +97,27 @@ def test_crossed_products_keep_each_row_accurate_whatever_the_threads(depth, col
         assert (np.linalg.norm(y - expected, axis=1) <= 1e-5 * np.linalg.norm(expected, axis=1)).all()
 
 
+@pytest.mark.parametrize(("side", "stride"), [(7, 1), (13, 1), (12, 2)])
+def test_crossed_convolutions(side, stride):
+    model = parse(
+        18,
+        f"""(float[n,200,{side},{side}] x) => (float[n,?,?,?] y) {{
+        y = Conv<pads = [1, 1, 1, 1], strides = [{stride}, {stride}]>(x, w) }}""",
+    )
+    random = np.random.default_rng(side)
+    weights = random.standard_normal((128, 200, 3, 3), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    assert "multiply_crossed" in pliant.compile(model, emit="loops")
+    alone, shared = (pliant.compile(model, threads=threads) for threads in (1, 3))
+    x = random.standard_normal((3, 200, side, side), np.float32)
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    expected = np.einsum("nchwij,ocij->nohw", windows, weights, optimize=True)
+    for batch in (1, 3):
+        np.testing.assert_array_equal(shared(x[:batch]), alone(x[:batch]))
+        assert np.linalg.norm(alone(x[:batch]) - expected[:batch]) < 1e-5 * np.linalg.norm(expected[:batch])
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

@@ -34,11 +34,11 @@ boolean has_spare_adders(void) {
 boolean has_spare_adders(void) { return 0; }
 #endif
 
-// The head of a prepared row.
+// What follows the elements of a prepared row.
 typedef struct {
     f32 products; // its sum of x0 * x1
     f32 unscale;  // 0 if it is all zeros; negative if it is to be multiplied plainly
-} RowHead;
+} RowNote;
 
 typedef struct {
     f32 squares, products, squared_products;
@@ -77,49 +77,54 @@ static RowSums sum_row(const f32 *x, i64 depth, const f32 *upcoming) {
                      !any_vmask(not_vmask(zeros))};
 }
 
-static void prepare_row(const f32 *x, i64 depth, const f32 *upcoming, f32 weight_size, f32 *prepared) {
+INLINE void copy_scaled(const f32 *from, i64 count, f32 scale, f32 *to) {
+    i64 at = 0;
+    for (; at + LANES <= count; at += LANES) store_vf32(to + at, load_vf32(from + at) * scale);
+    vmask rest = lanes_below(count - at);
+    if (at < count) store_masked_vf32(to + at, load_masked_vf32(from + at, rest) * scale, rest);
+}
+
+void prepare_crossed_row(const f32 *x, i64 depth, const f32 *upcoming, f32 weight_size, f32 *prepared) {
     const RowSums sums = sum_row(x, depth, upcoming);
-    RowHead head = {0, sums.is_zero ? 0 : -1};
-    f32 scale = 0;
+    RowNote note = {0, sums.is_zero ? 0 : -1};
+    f32 scale = 1;
     if (sums.squares > 0x1p-50F && sums.squares < 0x1p60F) { // which NaN fails
         // Its mean square; or more if its products are large, as when two outliers are neighbours.
         f32 fourth_power = (sums.squared_products + sums.products * sums.products) / (f32)depth;
         f32 square = max_f32(sums.squares / (f32)depth, sqrt_vf32(splat_vf32(fourth_power))[0]);
         // Half of an exponent is that of the square root.
         scale = from_bits_f32(((to_bits_f32(weight_size * weight_size / square) >> 24) + 64) << 23);
-        head = (RowHead){sums.products * scale * scale, 1 / scale};
+        note = (RowNote){sums.products * scale * scale, 1 / scale};
     }
-    *(RowHead *)prepared = head;
-    i64 at = 0;
-    for (; at + LANES <= depth; at += LANES)
-        store_vf32(prepared + WIDEST_LANES + at, load_vf32(x + at) * scale);
-    if (at < depth)
-        store_vf32(prepared + WIDEST_LANES + at, load_masked_vf32(x + at, lanes_below(depth - at)) * scale);
+    copy_scaled(x, depth, scale, prepared);
+    *(RowNote *)(prepared + depth) = note;
 }
 
-void prepare_crossed_rows(const f32 *left, const i64 *rows, i64 row_count, i64 depth, f32 weight_size,
-                          f32 *prepared) {
-    for (i64 m = 0; m < row_count; m++)
-        prepare_row(left + rows[m], depth, left + rows[index_min(m + ROWS_AHEAD, row_count - 1)], weight_size,
-                    prepared + m * prepared_row_length(depth));
+void prepare_crossed_rows(const f32 *left, i64 *rows, i64 row_count, const i64 *run_offsets, i64 run_count,
+                          i64 run_length, f32 weight_size, f32 *prepared) {
+    const i64 depth = run_count * run_length;
+    for (i64 m = 0; m < row_count; m++) {
+        const f32 *x = left + rows[m], *upcoming = left + rows[index_min(m + ROWS_AHEAD, row_count - 1)];
+        f32 *own = prepared + (rows[m] = m * prepared_row_length(depth));
+        for (i64 run = 0; run_offsets && run < run_count; run++)
+            copy_scaled(x + run_offsets[run], run_length, 1, own + run * run_length);
+        prepare_crossed_row(run_offsets ? own : x, depth, run_offsets ? own : upcoming, weight_size, own);
+    }
 }
 
-void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *prepared, const f32 *column_products) {
-    i64 starts[MOST_CROSSED_ROWS];
-    if (row_count < 1) return;
-    for (i64 m = 0; m < row_count; m++) starts[m] = m * prepared_row_length(run_length);
-    take_crossed_steps(prepared + WIDEST_LANES, starts, row_count, 0, 1, run_length, panel, panel_stride,
+void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *column_products) {
+    take_crossed_steps(left, rows, row_count, run_offsets, run_count, run_length, panel, panel_stride,
                        PANEL_WIDTH, upcoming, sums, sums_stride);
     for (i64 m = 0; m < row_count; m++, sums += sums_stride) {
-        const RowHead head = *(const RowHead *)(prepared + starts[m]);
-        if (head.unscale < 0) {
+        const RowNote note = *(const RowNote *)(left + rows[m] + run_length);
+        if (note.unscale < 0) {
             multiply_panel(left, rows + m, 1, run_offsets, run_count, run_length, panel, panel_stride, width,
                            0, sums, sums_stride);
             continue;
         }
         UNROLLED for (i64 n = 0; n < PANEL_WIDTH; n += LANES) {
-            vf32 scaled = load_vf32(sums + n) - (load_vf32(column_products + n) + head.products);
-            store_vf32(sums + n, fma_vf32(scaled, splat_vf32(head.unscale), splat_vf32(0)));
+            vf32 scaled = load_vf32(sums + n) - (load_vf32(column_products + n) + note.products);
+            store_vf32(sums + n, fma_vf32(scaled, splat_vf32(note.unscale), splat_vf32(0)));
         }
     }
 }

@@ -257,8 +257,8 @@ static void multiply_block(const Product *p, Block *block, const char *panel, co
 // L2 is busy taking in the next block, so tiles after the first should find this one in L1.
 static i64 block_depth(const Product *p) {
     boolean has_one_tile = p->row_count <= TILE_ROWS && p->width <= TILE_COLUMNS;
-    boolean has_many = p->row_count >= (p->step == CROSSED ? 3 * MANY_ROWS : MANY_ROWS);
-    return (has_one_tile || has_many ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) / (p->width * weight_bytes(p->step));
+    return (has_one_tile || p->row_count >= MANY_ROWS ? L2_BLOCK_BYTES : L1_BLOCK_BYTES) /
+           (p->width * weight_bytes(p->step));
 }
 
 // The size of the fewest near-equal parts of `total` that are at most `limit` each.

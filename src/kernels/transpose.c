@@ -45,8 +45,9 @@ INLINE void transpose_square(const f32 *from, i64 from_stride, i64 rows, i64 col
 
 // A few rows, such as an image's colours, would leave most of each square empty.
 INLINE void interleave(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride) {
-    for (i64 column = 0; column < columns; column++)
-        EACH_BELOW(row, rows, FEW_ROWS) { to[column * to_stride + row] = from[row * from_stride + column]; }
+    for (i64 column = 0; column < columns; column++) EACH_BELOW(row, rows, FEW_ROWS) {
+            to[column * to_stride + row] = from[row * from_stride + column];
+        }
 }
 
 void transpose_block(const f32 *from, i64 from_stride, i64 rows, i64 columns, f32 *to, i64 to_stride) {

@@ -5,6 +5,7 @@
 #include "kernels/crossed.h"
 
 #define UNTOUCHED 12345.0F
+enum { MOST_ROWS = 64 };
 
 static Fenced fenced_untouched(i64 count) {
     Fenced buffer = fenced_new(count, sizeof(f32));
@@ -73,9 +74,9 @@ static void check_crossed(i64 row_count, i64 depth, u64 *seed) {
     const f32 odd_ones[] = {0, INFINITY, NAN, 0x1p100F, 0x1p-100F};
     Fenced input = fenced_random(row_count * depth, seed), panel = fenced_random(depth * PANEL_WIDTH, seed);
     Fenced prepared = fenced_untouched(row_count * prepared_row_length(depth));
-    _Alignas(64) f32 crossed[MOST_CROSSED_ROWS][PANEL_WIDTH], plain[MOST_CROSSED_ROWS][PANEL_WIDTH];
-    f32 *left = input.data, *weights = panel.data, own_sums[PANEL_WIDTH] = {0}, sizes[MOST_CROSSED_ROWS];
-    i64 rows[MOST_CROSSED_ROWS];
+    _Alignas(64) f32 crossed[MOST_ROWS][PANEL_WIDTH], plain[MOST_ROWS][PANEL_WIDTH];
+    f32 *left = input.data, *weights = panel.data, own_sums[PANEL_WIDTH] = {0}, sizes[MOST_ROWS];
+    i64 rows[MOST_ROWS];
     for (i64 m = 0; m < row_count; m++) {
         rows[m] = (row_count - 1 - m) * depth;
         sizes[m] = m < LENGTH_OF(odd_ones) ? odd_ones[m] : ldexpf(1, (int)random_below(seed, 40) - 20);
@@ -86,11 +87,13 @@ static void check_crossed(i64 row_count, i64 depth, u64 *seed) {
         own_sums[at % PANEL_WIDTH] +=
             crossed_sign(at / PANEL_WIDTH) * weights[at] * weights[at + PANEL_WIDTH];
 
-    prepare_crossed_rows(left, rows, row_count, depth, 0.6F, prepared.data);
-    multiply_crossed(left, rows, row_count, NULL, 1, depth, weights, PANEL_WIDTH, PANEL_WIDTH, weights,
-                     crossed[0], PANEL_WIDTH, prepared.data, own_sums);
     multiply_panel(left, rows, row_count, NULL, 1, depth, weights, PANEL_WIDTH, PANEL_WIDTH, NULL, plain[0],
                    PANEL_WIDTH);
+    const i64 halves[] = {0, depth / 2}, runs = 2 - depth % 2;
+    prepare_crossed_rows(left, rows, row_count, runs > 1 ? halves : NULL, runs, depth / runs, 0.6F,
+                         prepared.data);
+    multiply_crossed(prepared.data, rows, row_count, NULL, 1, depth, weights, PANEL_WIDTH, PANEL_WIDTH,
+                     weights, crossed[0], PANEL_WIDTH, own_sums);
     for (i64 m = 0; m < row_count; m++)
         for (i64 n = 0; n < PANEL_WIDTH; n++)
             if (m < LENGTH_OF(odd_ones))
@@ -105,8 +108,7 @@ static void crossed_products_are_as_good_as_plain_ones(void **state) {
     const i64 depths[] = {5, 6, 47, 48, 49, 96, 101, 200, 1031};
     u64 seed = 6;
     for (int at = 0; at < LENGTH_OF(depths); at++)
-        for (i64 rows = 1; rows <= MOST_CROSSED_ROWS; rows += 1 + rows / 4)
-            check_crossed(rows, depths[at], &seed);
+        for (i64 rows = 1; rows <= MOST_ROWS; rows += 1 + rows / 4) check_crossed(rows, depths[at], &seed);
     (void)state;
 }
 

@@ -149,12 +149,6 @@ static void fetch_results(Kernel *k, const Matmul *matmul, const PanelTask *task
     end(k);
 }
 
-static void multiply_if(Kernel *k, const Expr *condition, const PanelProduct *product) {
-    if (!expr_is(condition, 1)) begin_if(k, scalar_condition(k->g, condition));
-    multiply_panel_call(k, product);
-    if (!expr_is(condition, 1)) end(k);
-}
-
 void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Graph *g = k->g;
     Arith *a = g->arith;
@@ -162,7 +156,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Panels right = pack(k, &matmul, &runs);
     const Expr *stride = right.packed ? NULL : right_stride(k, &matmul, &matmul.columns);
     Tiling tiling = {matmul.batch, split_rows(k, &matmul, &right), right, expr_int(a, 1), right.count};
-    Crossing crossing = plan_crossing(g, &matmul, &runs, &right);
+    Crossing crossing = plan_crossing(g, tiling.blocks.total, &right, 1);
     if (crossing.table) cut_for_crossing(k, &crossing, &tiling);
 
     const Scalar *result = kernel_result(k, value);
@@ -185,17 +179,12 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
                             right.width,
                             right.width,
                             right.codes};
-    const Scalar *prepared = crossing.table ? prepare_crossing(k, &crossing, &product) : NULL;
+    const Scalar *prepared = crossing.table ? prepare_own_rows(k, &crossing, &product) : NULL;
 
     PanelTask task = begin_panels(k, &tiling, rows);
     fetch_results(k, &matmul, &task, result);
     locate_panel(k, &matmul, &right, &task, stride, &product);
-    multiply_if(k, expr_not(a, crossing.taken), &product);
-    if (prepared) {
-        product.prepared = prepared;
-        product.column_products = element(k, kernel_parameter(k, crossing.table), task.columns.first);
-        multiply_if(k, crossing.taken, &product);
-    }
+    multiply_either_way(k, &crossing, product, prepared, zero, task.columns.first);
 
     const Expr *row = begin_loop(k, kernel_variable(k, "row"), task.rows.first, task.rows.end);
     const Scalar *sum =

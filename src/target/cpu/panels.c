@@ -138,7 +138,7 @@ void store_columns(Kernel *k, const Matmul *matmul, const PanelTask *task, const
 }
 
 static const char *panel_kernel(const PanelProduct *product) {
-    if (product->prepared) return "multiply_crossed";
+    if (product->column_products) return "multiply_crossed";
     if (product->codes.bits) return "multiply_codes";
     if (product->left->type == TYPE_BF16) return "multiply_pairs";
     return product->left->type == TYPE_U8 ? "multiply_quads" : PANEL_KERNELS[product->panel->type];
@@ -161,10 +161,9 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
         (Argument){product->upcoming, true},
         (Argument){product->sums, true},
         number_argument(k, product->sums_stride),
-        product->prepared ? (Argument){product->prepared, true}
-                          : number_argument(k, expr_int(a, product->codes.bits)),
-        product->prepared ? (Argument){product->column_products, true}
-                          : number_argument(k, expr_int(a, product->codes.has_zeros))};
-    bool has_extras = product->prepared || product->codes.bits;
-    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - (has_extras ? 0 : 2), arguments);
+        product->column_products ? (Argument){product->column_products, true}
+                                 : number_argument(k, expr_int(a, product->codes.bits)),
+        number_argument(k, expr_int(a, product->codes.has_zeros))};
+    int unused = product->codes.bits ? 0 : product->column_products ? 1 : 2;
+    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - unused, arguments);
 }

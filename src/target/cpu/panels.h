@@ -65,7 +65,7 @@ typedef struct {
     const Expr *sums_stride;
     const Expr *panel_stride; // if it is not the width
     CodeFormat codes;
-    const Scalar *prepared, *column_products; // for multiply_crossed
+    const Scalar *column_products; // for multiply_crossed
 } PanelProduct;
 
 void multiply_panel_call(Kernel *k, const PanelProduct *product);

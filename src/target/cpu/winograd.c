@@ -8,7 +8,7 @@
 #include "kernels/kernels.h"
 #include "loops/strides.h"
 #include "passes/layout.h"
-#include "target/cpu/panels.h"
+#include "target/cpu/crossing.h"
 
 enum {
     TAPS = 3,
@@ -165,11 +165,13 @@ static const Scalar *input_element(Plan *plan, const Winograd *w, const Matmul *
 }
 
 // Adds the kernel that computes transformed[tile, point, channel].
-static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *matmul) {
+static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *matmul,
+                                  const Crossing *crossing) {
     Graph *g = w->g;
     Arith *a = g->arith;
     int count = w->points * w->points;
-    // The padding keeps the points of a tile out of one another's cache sets.
+    // The padding keeps the points of a tile out of one another's cache sets, and has room for what a
+    // prepared row ends with.
     const Expr *zero = expr_int(a, 0), *stride = expr_offset(a, w->channels, WIDEST_LANES);
     Shape shape = {3, {shape_count(g, &w->tiles.extents), expr_int(a, count), stride}};
     Value *transformed = plain_tensor(g, TYPE_F32, shape);
@@ -194,6 +196,14 @@ static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *m
     }
     transform_square(w, transform_inputs, square, w->points);
     store_all(k, count, places, square);
+    end(k);
+    if (crossing->table) {
+        begin_if(k, scalar_condition(g, crossing->taken));
+        const Expr *point = begin_loop(k, kernel_variable(k, "point"), zero, shape.at[1]);
+        Argument row = {load(g, transformed, (Shape){3, {tile, point, zero}}), true};
+        call(k, NULL, "prepare_crossed_row", row, number_argument(k, w->channels), row,
+             (Argument){weight_size(k, crossing, point)}, row);
+    }
     plan_add(plan, k);
     return transformed;
 }
@@ -255,8 +265,10 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
     Arith *a = g->arith;
     Winograd w;
     if (!match_winograd(g, matmul, &w)) return false;
-    Value *transformed = add_input_transform(plan, &w, matmul);
     Panels right = pack_weights(k, &w, *matmul);
+    Crossing crossing =
+        plan_crossing(g, shape_count(g, &w.tiles.extents), &right, (int64_t)w.points * w.points);
+    Value *transformed = add_input_transform(plan, &w, matmul, &crossing);
     int64_t block_tiles =
         shape_static_count(&right.packed->shape) > CACHED_WEIGHTS ? LARGE_BLOCK_TILES : SMALL_BLOCK_TILES;
     Split blocks = split_evenly(a, transformed->shape.at[0], block_tiles, 1);
@@ -283,10 +295,16 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
                *offset = grid_offset(a, point, slice, task.offset);
     const Expr *next = expr_select(a, expr_lt(a, expr_offset(a, point, 1), points),
                                    expr_add(a, offset, slice), task.next_offset);
-    multiply_panel_call(
-        k, &(PanelProduct){element(k, inputs, expr_mul(a, point, point_stride)), row_offsets, task.rows,
-                           .run_length = w.channels, element(k, panels, offset), element(k, panels, next),
-                           right.width, element(k, products, expr_mul(a, point, right.width)), tile_stride});
+    PanelProduct product = {element(k, inputs, expr_mul(a, point, point_stride)),
+                            row_offsets,
+                            task.rows,
+                            .run_length = w.channels,
+                            element(k, panels, offset),
+                            element(k, panels, next),
+                            right.width,
+                            element(k, products, expr_mul(a, point, right.width)),
+                            tile_stride};
+    multiply_either_way(k, &crossing, product, product.left, point, task.columns.first);
     end(k);
 
     let_axes(k, &w.tiles, begin_loop(k, tile, task.rows.first, task.rows.end));
