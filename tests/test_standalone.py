@@ -93,6 +93,13 @@ def test_the_bits_are_those_of_the_compiled_file(runtime, tmp_path, monkeypatch,
             assert [x.tobytes() for x in outputs] == [x.tobytes() for x in model.run(feed)]
 
 
+def test_a_build_that_would_lose_nan_is_refused(tmp_path):
+    (tmp_path / "model.c").write_text(pliant.compile(parse(WEIGHTED), emit="c"))
+    for flag in ["-Ofast", "-ffinite-math-only"]:
+        with pytest.raises(AssertionError, match="relies on NaN"):
+            shell("gcc", flag, *STRICT, "-E", "model.c", "-o", "/dev/null")
+
+
 def test_names_and_weights_stay_data(runtime, tmp_path):
     name = 'x"\\\n#error */ ??/\n\xe9'
     pairs = np.stack(np.meshgrid(np.arange(256), list(b'\x000789"\\?/')), -1).astype(np.uint8)
@@ -119,6 +126,7 @@ def test_names_and_weights_stay_data(runtime, tmp_path):
         ("--emit c -o model.txt", "must end in .c"),
         ("--emit c --name a;b", "not an identifier"),
         ("--emit c --name 1st", "not an identifier"),
+        ("--emit c -o pliant_model.c", "another name"),
         ("--emit c --cpu avx2", "-march"),
         ("--emit c --target cuda", "for the CPU"),
         ("--name encoder -o model.pliant", "emitted as c"),

@@ -58,6 +58,8 @@ static void check_standalone_options(Graph *g, Options *options) {
     if (!given->name) given->name = "model";
     require(g, is_identifier(given->name),
             "the name '%s' is not an identifier in C; give one, such as encoder", given->name);
+    require(g, strcmp(given->name, "pliant_model") != 0,
+            "the runtime has a pliant_model_load; give another name");
     require(g, options->target == &CPU_TARGET, "only a model for the CPU can be emitted as C");
     require(g, !given->cpus || !*given->cpus,
             "C source serves every CPU; choose one with -march when you build it");

@@ -11,7 +11,7 @@ enum { BYTES_PER_LINE = 500, LARGEST_IMAGE = 1 << 30 };
 
 // The pragmas stand for the flags in toolchain.c, which decide the bits of the results.
 static const char PREAMBLE[] =
-    "#ifdef __FAST_MATH__\n"
+    "#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__\n"
     "#error \"this model relies on NaN and infinity: build it without -ffast-math\"\n"
     "#elif defined(__clang__)\n"
     "#pragma clang fp contract(off)\n"
@@ -70,7 +70,7 @@ void print_standalone_header(Graph *g, const char *name, Text *out) {
     list_ports(g, out, "Outputs", &g->outputs);
     text_printf(out,
                 "#pragma once\n\n#include <pliant/runtime.h>\n\n"
-                "// Like pliant_model_load, but it opens no file and loads no code.\n"
+                "// Like pliant_model_load, but it reads no model file and loads no code.\n"
                 "#ifdef __cplusplus\nextern \"C\"\n#endif\n"
                 "pliant_model *%s_load(pliant_error *error);\n",
                 name);
