@@ -146,6 +146,20 @@ def test_products_of_each_type(name, transposed):
         np.testing.assert_array_equal(run_everywhere(model, a, b.T if transposed else b), a @ b)
 
 
+def test_a_right_side_of_gathered_rows():
+    model = b"""dim m
+dim k
+dim n
+input a: f32[m, k]
+input b: f32[5, n]
+input rows: i64[k]
+y[i0 < m, i1 < n] = sum(r0 < k: a[i0, r0] * b[max(min(rows[r0], 4), 0), i1])
+output y"""
+    assert "min($place + 24, k - 1)" in pliant.compile(model, emit="loops"), "it reads past the indices"
+    a, b, rows = integers(9, 30), integers(5, 70), np.arange(30) % 5
+    np.testing.assert_array_equal(run_everywhere(model, a, b, rows), a @ b[rows])
+
+
 @pytest.mark.parametrize(("rows", "exact"), [("1", 2**17), ("m", 1 + 2**-8)], ids=["bf16", "f16"])
 def test_weights_that_fit_16_bits_take_half_the_room(rows, exact, tmp_path):
     sizes = []

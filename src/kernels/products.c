@@ -51,9 +51,9 @@ enum { MOST_VECTORS = REGISTER_COUNT / 8 };
         const i64 lanes = sizeof(vf32) / sizeof(T);                                                          \
         (void)upcoming;                                                                                      \
         for (i64 column = 0; column < width; column += MOST_VECTORS * lanes)                                 \
-            EACH_BELOW(fewer, MOST_VECTORS, MOST_VECTORS) {                                                  \
-                if (index_min((width - column) / lanes, MOST_VECTORS) != fewer + 1) continue;                \
-                multiply_##T##_strip(fewer + 1, left, rows, row_count, run_offsets, run_count, run_length,   \
+            UNROLLED for (i64 vectors = 1; vectors <= MOST_VECTORS; vectors++) {                             \
+                if (vectors != index_min((width - column) / lanes, MOST_VECTORS)) continue;                  \
+                multiply_##T##_strip(vectors, left, rows, row_count, run_offsets, run_count, run_length,     \
                                      panel + column, panel_stride, sums + column, sums_stride);              \
             }                                                                                                \
     }

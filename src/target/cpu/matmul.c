@@ -1,5 +1,6 @@
-// Matmul and convolution. A task multiplies a block of rows by one panel of columns with the micro-kernel,
-// and then runs the epilogue on those sums while they are in the cache.
+// Matmul and convolution. A task multiplies a block of rows by a panel of columns with the micro-kernel,
+// and then runs the epilogue on those sums while they are in the cache. For crossed terms it takes many in
+// turn.
 //
 // The left side is read where it lies, as runs of contiguous elements at one offset per row plus one per run.
 // That covers a convolution's windows and rows that are gathered. The right side is packed into panels: when
@@ -93,8 +94,9 @@ static void copy_panel(Kernel *k, const Matmul *matmul, const Panels *panels, co
     pad_copy(k, task, depth, product->width, target);
     if (expr_is(stride, 1)) {
         begin_loop(k, place, zero, depth);
-        fetch(k, scalar_at_offset(g, first_column, &matmul->depth, expr_offset(a, place, ROWS_FETCHED_AHEAD)),
-              panels->width);
+        // The place must exist, since an index may be read there.
+        const Expr *later = expr_min(a, expr_offset(a, place, ROWS_FETCHED_AHEAD), expr_offset(a, depth, -1));
+        fetch(k, scalar_at_offset(g, first_column, &matmul->depth, later), panels->width);
         store_columns(k, matmul, task, target, scalar_at_offset(g, matmul->right, &matmul->depth, place));
         return end(k);
     }
