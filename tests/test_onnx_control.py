@@ -343,3 +343,14 @@ def nested_loops(depth):
 def test_refusals(nodes, message):
     with pytest.raises(pliant.Error, match=message):
         pliant.compile(build(nodes))
+
+
+def test_an_append_whose_result_has_no_name_is_refused():
+    model = build(
+        "s = SequenceEmpty()"
+        + loop("q", "n, , s", "l", "m, other = SequenceInsert(l, x, )", "go, other")
+        + "y = SequenceLength(q)"
+    )
+    model.graph.node[1].attribute[0].g.node[0].output[0] = ""
+    with pytest.raises(pliant.CompileError, match="output 1, 'other', is not supported"):
+        pliant.compile(model)

@@ -451,6 +451,35 @@ def test_truncated_and_compressed_archives_are_refused(linear_file):
         assert re.search("truncated|zip archive|checkpoint", refusal(linear_file[:length]))
 
 
+def set_argument(entries, name, argument):
+    node = entries["models/model.json"]["graph_module"]["graph"]["nodes"][-1]
+    node["inputs"] = [given for given in node["inputs"] if given["name"] != name]
+    node["inputs"].append({"name": name, "arg": argument})
+
+
+@pytest.mark.parametrize(
+    ("function", "name", "argument", "words"),
+    [
+        (lambda x: torch.einsum("ij->", x), "tensors", {"as_tensors": []}, "it needs an operand"),
+        (lambda x: F.max_pool1d(x, 2), "rank", {"as_int": 2**31 - 1}, "'rank' must be from 1 to 3"),
+    ],
+)
+def test_an_argument_that_pytorch_never_writes_is_refused(function, name, argument, words):
+    file = rewritten(archive(rows_program(function)), lambda entries: set_argument(entries, name, argument))
+    with pytest.raises(pliant.CompileError, match=words):
+        pliant.compile(file, emit="graph")
+
+
+def test_a_branch_without_its_traced_shapes_is_refused():
+    def forget(entries):
+        cond = entries["models/model.json"]["graph_module"]["graph"]["nodes"][-1]
+        branch = cond["inputs"][1]["arg"]["as_graph"]["graph"]
+        del branch["tensor_values"][branch["inputs"][0]["as_tensor"]["name"]]
+
+    program = rows_program(lambda x: torch.cond(x.sum() > 0, lambda y: y.squeeze(1) + 1, torch.neg, (x,)))
+    assert "'self' must be a tensor" in refusal(rewritten(archive(program), forget))
+
+
 def places(document):
     for key, child in document.items() if isinstance(document, dict) else enumerate(document):
         if key != "metadata":

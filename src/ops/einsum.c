@@ -117,6 +117,7 @@ static Labelled contract_pair(Equation *e, const Labelled *pair) {
 }
 
 Value *op_einsum(Graph *g, const char *equation, Values operands) {
+    require(g, operands.count, "it needs an operand");
     Equation e = {g, equation};
     Labelled *terms = allocate(g, Labelled, operands.count);
     const char *cursor = equation;

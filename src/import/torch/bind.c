@@ -136,6 +136,11 @@ void bind_arguments(Call *c, Node *node) {
 
 Tensor *operand(const Call *c, const char *name) { return map_get_named(&c->node->operands, name); }
 
+Tensor *traced_self(const Call *c) {
+    require(c, operand(c, "self"), "'self' must be a tensor");
+    return operand(c, "self");
+}
+
 Values tensor_list(Call *c, const char *name) {
     const Argument *argument = find_argument(c, name);
     require(c, argument && argument->tensors, "'%s' must be a list", name);

@@ -89,6 +89,7 @@ Tensor *declared_tensor(Scope *scope, Json argument);
 Tensors tensors_in(Scope *scope, Json argument);
 void bind_arguments(Call *c, Node *node);
 Tensor *operand(const Call *c, const char *name); // NULL if it is absent, or is no tensor
+Tensor *traced_self(const Call *c);               // the operand "self", which must be there
 Values tensor_list(Call *c, const char *name);
 // The axis of `self` that an argument names.
 int self_axis(Call *c, const char *name);

@@ -111,13 +111,14 @@ static const OnnxNode *last_reader(const OnnxGraph *graph, const char *name, int
 
 // Whether all that the body does with a sequence is to append to it, and so make the output `last`.
 static bool only_appends(const OnnxGraph *body, const char *name, const char *last) {
-    for (int reads;;) {
+    for (int reads; *name;) {
         const OnnxNode *node = last_reader(body, name, &reads);
         if (reads != 1 || !node) return reads == 1 && !strcmp(name, last);
         int inputs = node->inputs.count - count_name(&node->inputs, "");
         if (inputs != 2 || strcmp(node->op, "SequenceInsert") != 0) return false;
         name = node->outputs.items[0];
     }
+    return false;
 }
 
 // A container that has not changed is still the list that it may have been.

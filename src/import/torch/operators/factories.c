@@ -54,8 +54,7 @@ static Value *count(Graph *g, Call *c) { return op_size(g, shape_count(g, &tenso
 
 // A stride or an offset means something only in the memory that was traced.
 static Value *place_in_memory(Graph *g, Call *c) {
-    require(g, operand(c, "self"), "'self' must be a tensor");
-    Json meta = operand(c, "self")->meta;
+    Json meta = traced_self(c)->meta;
     Json place = optional(c, "dim")
                      ? json_array_get(member(g->job, meta, "strides"), (size_t)self_axis(c, "dim"))
                      : member(g->job, meta, "storage_offset");
@@ -66,9 +65,8 @@ static Value *place_in_memory(Graph *g, Call *c) {
 static Value *is_contiguous(Graph *g, Call *c) {
     enum { CHANNELS_LAST = 2, CHANNELS_LAST_3D = 3 };
     Arith *a = g->arith;
-    require(g, operand(c, "self"), "'self' must be a tensor");
     const Shape *shape = &tensor(c, "self")->shape;
-    Json strides = member(g->job, operand(c, "self")->meta, "strides");
+    Json strides = member(g->job, traced_self(c)->meta, "strides");
     int64_t format = constant_integer(c, "memory_format");
     bool channels_last = format == CHANNELS_LAST || format == CHANNELS_LAST_3D;
     if (channels_last && shape->rank != (format == CHANNELS_LAST ? 4 : 5)) return op_scalar(g, TYPE_BOOL, 0);

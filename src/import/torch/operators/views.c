@@ -37,7 +37,7 @@ static Value *squeeze(Graph *g, Call *c) {
     Value *x = tensor(c, "self");
     if (!x->shape.rank) return x;
     Integers axes = constant_axes(c, "dim", x->shape.rank, x->shape.rank);
-    Integers traced = traced_integers(g->job, operand(c, "self")->meta, "sizes");
+    Integers traced = traced_integers(g->job, traced_self(c)->meta, "sizes");
     AxisSet dropped = 0;
     each (axis, axes) {
         if (*axis < traced.count && traced.items[*axis] == 1)
@@ -188,8 +188,7 @@ static const Expr *offset_of(Call *c, Json meta) {
 }
 
 static Value *as_strided(Graph *g, Call *c) {
-    Tensor *self = operand(c, "self");
-    require(g, self, "'self' must be a tensor");
+    Tensor *self = traced_self(c);
     Json whole = storage_of(self)->meta;
     const Expr *start =
         optional(c, "storage_offset") ? one_size(c, "storage_offset") : offset_of(c, self->meta);

@@ -1,7 +1,11 @@
 // Convolutions, pools and resampling. A row's default for `rank` is its number of axes of space.
 #include "import/torch/importer.h"
 
-static int space_rank(Call *c) { return (int)constant_integer(c, "rank"); }
+static int space_rank(Call *c) {
+    int64_t rank = constant_integer(c, "rank");
+    require(c, rank >= 1 && rank <= 3, "'rank' must be from 1 to 3");
+    return (int)rank;
+}
 
 // An input may lack the axis of the batch.
 static bool is_batched(Call *c, int rank) {
