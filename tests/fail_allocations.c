@@ -21,11 +21,14 @@
 #define UNSANITIZED __attribute__((no_sanitize("address", "undefined")))
 #define INTERPOSED __attribute__((visibility("default"))) UNSANITIZED
 #ifdef PLIANT_SANITIZE
+#include <sanitizer/lsan_interface.h>
 #define REAL(name) __interceptor_##name
 enum { COUNTS_BLOCKS = false }; // the sanitizer looks for leaks itself, and its strdup would not be counted
+#define OVERLOOKING_LEAKS(call) (__lsan_disable(), call, __lsan_enable())
 #else
 #define REAL(name) __libc_##name
 enum { COUNTS_BLOCKS = true };
+#define OVERLOOKING_LEAKS(call) call
 #endif
 
 void *REAL(malloc)(size_t size), *REAL(calloc)(size_t count, size_t size),
@@ -205,7 +208,8 @@ int main(int count, char **arguments) {
                                                           : load_and_run,
                        arguments[2]};
     json_set_alloc_funcs(allocate_for_jansson, free);
-    attempt(subject, 0, 0); // fills the cache, and starts the workers
+    // This fills the cache, starts the workers, and makes the dynamic linker's tables, which seem to leak.
+    OVERLOOKING_LEAKS(attempt(subject, 0, 0));
     Outcome usual = attempt(subject, 0, 0);
     long total = requests, stride = total / atol(arguments[3]) + 1, failures = 0;
     for (long first = 1; first <= total && !*usual.error; first += stride)

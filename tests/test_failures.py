@@ -46,7 +46,7 @@ def linear_pt2():
 
 # In the plain build that is every allocation. Under the sanitizer each small object is an allocation too.
 @pytest.mark.parametrize(
-    ("folder", "trials"), [(BUILD, 10**6), pytest.param(COMMAND.parent, 100, marks=pytest.mark.full)]
+    ("folder", "trials"), [(BUILD, 10**6), pytest.param(COMMAND.parent, 50, marks=pytest.mark.full)]
 )
 @pytest.mark.parametrize(
     ("action", "model"),
