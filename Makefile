@@ -10,7 +10,7 @@ clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
 build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
 PYTEST = PLIANT_BUILD=$(BUILD) PLIANT_COMMAND=$(BUILD)/asan/pliant $(BIN)/python -m pytest -n $(JOBS)
 
-.PHONY: all python demo test-build lint test-c test test-full fuzz test-gpu bench bench-gpu clean
+.PHONY: all python demo test-build lint test-c test test-full fuzz test-gpu bench bench-ranks bench-gpu clean
 .NOTPARALLEL:
 
 all:
@@ -59,6 +59,9 @@ fuzz: test-build
 bench: test-build
 	tools/setup.sh $(VENV) bench
 	PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench.py $(BENCH)
+
+bench-ranks: test-build
+	PLIANT_BUILD=$(BUILD) PYTHONPATH=$(BUILD)/python $(BIN)/python tools/bench_ranks.py $(BENCH)
 
 # These two install nothing, and only build if there is no build, so $(BUILD) may come from another machine.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) python3)

@@ -143,6 +143,21 @@ def test_a_killed_rank_ends_the_job(summing):
     assert job.returncode and "0 [2.]" in job.stdout and "1 [2.]" not in job.stdout
 
 
+@pytest.mark.full
+def test_a_run_that_meets_another_threads_fails_on_all_ranks(summing):
+    # Rank 1 is late, so rank 0's first run is still waiting when its second begins.
+    program = """if True:
+        import sys, time, numpy, pliant
+        from concurrent.futures import ThreadPoolExecutor
+        model = pliant.load(sys.argv[1])
+        with ThreadPoolExecutor(2 - model.rank) as pool:
+            time.sleep(2 * model.rank)
+            runs = [pool.submit(model, numpy.ones(1, "f4")) for _ in range(2)]
+        print(sorted(str(run.exception() or run.result()) for run in runs))"""
+    job = launch(2, sys.executable, "-c", program, summing)
+    assert job.stdout.count("['[2.]', 'rank 0: two threads ran the model at once") == 2, job.stderr
+
+
 @pytest.fixture
 def two_hosts():
     """Two network namespaces of this test's own, with a cable between them and to nothing else."""

@@ -8,6 +8,7 @@ import pytest
 
 import pliant
 from measures import relative_error
+from ranks_testing import outcome
 from small_models import parse
 
 WIDTH, HEAD = 48, 16
@@ -144,6 +145,17 @@ def test_experts_are_dealt_to_ranks(ranks, command, experts, count, options):
     assert weights_in(plan)[-1] < 1024 if count > 2 else plan.count(": ragged_all_to_all into") == 2
 
 
+def test_an_expert_may_read_what_is_gathered(ranks):
+    shifts = "".join(linear(f"shift{e}", "x", f"w_shift{e}", 8, 600) for e in range(2))
+    text = mixture(2).replace("rows0[t <", shifts + "rows0[t <")
+    for e in range(2):
+        text = text.replace(f"down{e}[r, c])", f"down{e}[r, c]) + shift{e}[tokens{e}[t], c]")
+    check_sharded(ranks, text, 2, [{"x": normal(4, 8), "chosen": np.array([[0, 1], [1, 1], [0, 0], [1, 0]])}])
+    assert [kind for kind, _ in exchanges_in(text, shard="auto")] == ["all_gather"] * 2 + [
+        "ragged_all_to_all"
+    ] * 2
+
+
 @pytest.mark.parametrize(
     ("shard", "exchanged"),
     [
@@ -201,6 +213,26 @@ def test_one_rank_is_not_sharded():
 def test_bad_requests_are_refused(source, shard, message):
     with pytest.raises(pliant.Error, match=message):
         pliant.compile(source.encode(), ranks=2, shard=shard, emit="graph")
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_with_random_cuts(ranks, seed):
+    from fuzzer.checks import Setup, compare_runs
+    from fuzzer.generate import generate
+
+    case, random = generate(seed), np.random.default_rng(seed)
+    source, count = case.model(), int(random.integers(2, 4))
+    shard = ["auto"]
+    for tensor in filter(lambda tensor: tensor.rank and random.random() < 0.5, case.tensors()):
+        wider = [*shard, f"{tensor.name}={random.integers(tensor.rank)}"]
+        refusal = outcome(pliant.compile, source, ranks=count, shard=wider, emit="graph")
+        shard = shard if "cannot be sharded" in refusal else wider
+    results = ranks.run(source, [[feed] * count for feed in case.feeds()], shard=shard)
+    expected = [[tensor.values[run] for tensor in case.outputs] for run in case.runs]
+    for rank in range(count):
+        compare_runs(f"{shard} on {rank}", [run[rank] for run in results], expected, case, Setup(None))
 
 
 @pytest.mark.full

@@ -55,12 +55,23 @@ static int refuse_to_run(const pliant_call *call) {
                       "the model was only inspected; load it to run it");
 }
 
+// The system maps the pages around any that is read, so opening a file also mapped some of other ranks'
+// weights.
+static void unmap_other_ranks(const pliant_model *model, const Sections *own) {
+    char *file = (char *)model->info.file;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), end = own->weights->offset + own->weights->size;
+    end += -end % page;
+    madvise(file, own->signature->offset / page * page, MADV_DONTNEED);
+    if (end < model->info.file_size) madvise(file + end, model->info.file_size - end, MADV_DONTNEED);
+}
+
 static bool open_sections(pliant_model *model, pliant_error *error) {
     const char *file = model->info.file;
     Sections sections;
     if (!sections_find(file, model->info.rank, model->entry == refuse_to_run, &sections, error) ||
         !tables_read(model, &sections, error))
         return false;
+    if (model->ranks && model->file_kind == FILE_MAPPED) unmap_other_ranks(model, &sections);
     model->weights = file + sections.weights->offset;
     model->weight_bytes = sections.weights->size;
     model->info.device_type = sections.device_code ? kDLCUDA : kDLCPU;

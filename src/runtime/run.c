@@ -45,6 +45,7 @@ static void call_code(pliant_context *context) {
     } else if (stage_inputs(context)) {
         enter_code(context, context->model->weights);
     }
+    ranks_settle_run(context);
     for (int i = 0; context->error.status != PLIANT_OK && i < context->model->info.output_count; i++)
         extension_undo(&context->outputs[i].extension);
 }

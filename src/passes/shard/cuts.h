@@ -74,6 +74,7 @@ typedef struct {
     Map slices;        // from each constant to the Slices that have been taken of it
 } Program;
 
+void build_operands(Program *p, const Value *value); // those that are not built yet
 // Builds a value that is replicated, or that is an expert's.
 void build_whole(Program *p, Value *value);
 Value *build_part(Program *p, const Value *value, const Cut *cut);

@@ -92,6 +92,9 @@ static Value *rows_of(Graph *g, const Mixture *mixture, Value *packed, int first
 void build_mixture(Program *p, const Mixture *mixture) {
     Graph *g = p->g;
     int per_rank = experts_per_rank(g, mixture), first = p->rank * per_rank;
+    // What an expert reads may need an exchange, in which the ranks that do not own it must take part too.
+    each (expert, *mixture)
+        each (member, expert->members) build_operands(p, *member);
     Value *dispatched = dispatch(p, mixture, per_rank);
     Values results = {0};
     for (int k = first; k < first + per_rank && k < mixture->count; k++) {

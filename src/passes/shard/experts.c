@@ -50,11 +50,12 @@ static bool is_read_outside(const Search *search, const Value *value, const Expe
 // Returns whether the expert has one way out. Its way in is the rows that its first product alone reads.
 static bool find_doors(const Search *search, Expert *expert) {
     Graph *g = search->s->g;
-    Values operands = value_operands(g, expert->members.items[0]);
+    const Value *first = expert->members.items[0];
+    Values operands = value_operands(g, first);
     each (operand, operands) {
         const Value *x = *operand;
-        if (!expert->entry && x->op == OP_COMPUTE && x->shape.rank && x->shape.at[0] == expert->rows &&
-            !is_read_outside(search, x, expert))
+        if (!expert->entry && x->op == OP_COMPUTE && x->region == first->region && x->shape.rank &&
+            x->shape.at[0] == expert->rows && !is_read_outside(search, x, expert))
             expert->entry = *operand;
     }
     int exits = 0;

@@ -109,8 +109,7 @@ static const Scalar *on_share(Program *p, const Value *value, const Cut *own, co
 
 static void build(Program *p, Value *value);
 
-// Those of an expert may come later in the order than the first value of its mixture.
-static void build_operands(Program *p, const Value *value) {
+void build_operands(Program *p, const Value *value) {
     Values operands = value_operands(p->g, value);
     each (operand, operands) build(p, *operand);
     graph_set_origin(p->g, value->origin);

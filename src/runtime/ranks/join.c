@@ -62,9 +62,13 @@ bool ranks_begin_run(pliant_context *context) {
 }
 
 // A rank that failed tells the others at whichever meeting they come to next.
-void ranks_end_run(pliant_context *context) {
+void ranks_settle_run(pliant_context *context) {
     Ranks *ranks = context->model->ranks;
-    if (!ranks) return;
-    if (!ranks->settled) ranks_meet(ranks, AT_END_OF_RUN, true, NULL, 0, &context->error);
-    pthread_mutex_unlock(&ranks->running);
+    if (ranks && !ranks->settled) ranks_meet(ranks, AT_END_OF_RUN, true, NULL, 0, &context->error);
+}
+
+void ranks_end_run(pliant_context *context) {
+    if (!context->model->ranks) return;
+    ranks_settle_run(context);
+    pthread_mutex_unlock(&context->model->ranks->running);
 }

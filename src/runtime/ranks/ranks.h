@@ -59,6 +59,8 @@ bool ranks_compare_files(Ranks *ranks, uint64_t checksum, pliant_error *error);
 // These stand around each run, even if the first one fails.
 bool ranks_begin_run(pliant_context *context);
 void ranks_end_run(pliant_context *context);
+// Between them: learns whether the run failed on any rank, unless that is known.
+void ranks_settle_run(pliant_context *context);
 
 // exchange.c
 

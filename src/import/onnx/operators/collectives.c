@@ -1,4 +1,4 @@
-// The collectives of the domain ai.pliant.
+// Collectives. Their domain is Pliant's own.
 #include "ops/collectives.h"
 
 #include "import/onnx/importer.h"
