@@ -27,8 +27,8 @@ struct Host {
     Map kernels_by_text;
     Map sources; // of each kernel that is launched
     Notes checks, steps;
-    int exchanges;  // so far
-    bool trades;    // slots trade their blocks of memory
+    int exchanges; // so far
+    bool trades;   // slots trade their blocks of memory
     void (*print_launch)(Host *host, const Kernel *kernel);
     void (*print_joint_launch)(Host *host, Kernels kernels); // if the target has such
     Kernels waiting;                                         // for that

@@ -136,7 +136,8 @@ CUfunction gpu_kernel(Gpu *gpu, int step, const char *name, pliant_error *error)
     if (!DRIVER_CALL(&((Opening){.driver = &gpu->driver, error}), cuModuleGetFunction, &kernel, gpu->module,
                      name))
         return NULL;
-    return gpu->kernels[step] = kernel;
+    gpu->kernels[step] = kernel;
+    return kernel;
 }
 
 int gpu_for_rank(int rank) {

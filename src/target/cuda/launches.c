@@ -193,6 +193,5 @@ void print_device_launch(Host *host, Kernels kernels) {
          first->threads);
     const char *origin = origin_string(p->g, first->origin);
     if (kernels.count > 1) origin = formatted(p, "%s and %d more", origin, kernels.count - 1);
-    push(host, &host->steps,
-         (Note){origin, share_kernel(host, first, print_kernel(p->g, &members))->name});
+    push(host, &host->steps, (Note){origin, share_kernel(host, first, print_kernel(p->g, &members))->name});
 }
