@@ -55,6 +55,19 @@ template <class T, class Combine> INLINE T fold_block(T x, Combine combine) {
     return x;
 }
 
+// put(i, &element(i)) for one block's share of i < count. A thread has several loads in flight, or memory
+// would idle.
+template <class Element, class Put> INLINE void map_elements(i64 first, i64 count, Element element, Put put) {
+    first += threadIdx.x;
+    if (first >= count) return;
+    decltype(element(0)) elements[ELEMENTS_AT_ONCE];
+    UNROLLED for (int k = 0; k < ELEMENTS_AT_ONCE; k++) elements[k] =
+        element(index_min(first + k * BLOCK_THREADS, count - 1));
+    UNROLLED for (int k = 0; k < ELEMENTS_AT_ONCE; k++) {
+        if (first + k * BLOCK_THREADS < count) put(first + k * BLOCK_THREADS, &elements[k]);
+    }
+}
+
 // report(i) for the least first <= i < end that fails, if any does.
 template <class Passes, class Report>
 INLINE void find_failure(i64 first, i64 end, Passes passes, Report report) {

@@ -10,6 +10,7 @@ enum {
     DIGITS_IN_BLOCK = 8,           // whose counts one block adds up
     DIGIT_BITS = 9,
     DIGITS = 1 << DIGIT_BITS,
+    ELEMENTS_AT_ONCE = 4,
     CHECKS_AT_ONCE = 8, // by one thread
     SEGMENT_FAN = 64,
     ATTENTION_WARPS = 4, // of a tile

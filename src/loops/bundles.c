@@ -9,7 +9,7 @@
 #include "ir/transform.h"
 #include "loops/plan.h"
 
-enum { MOST_MEMBERS = 8, MOST_BUFFERS = 160, LOOKAHEAD = 512 };
+enum { MOST_MEMBERS = 32, MOST_WORDS = 500, LOOKAHEAD = 512 }; // a launch has 4 KB for its parameters
 
 typedef struct Node Node;
 typedef Vec(Node *) Nodes;
@@ -18,6 +18,7 @@ struct Node {
     Step step;
     Nodes needs;
     Node *earlier_check; // failures are reported in order, so it may share that one's launch but not pass it
+    int words;           // at least as many as its kernel has parameters
     int round;
     int first_data;      // the earliest round in which any tensor that it reads is there
     int place, launched; // its new number, and that of its launch's last member; -1 until they are known
@@ -81,7 +82,13 @@ static void find_needs(Order *order, Node *node) {
         for (int axis = 0; axis < shape->rank; axis++) expr_collect_variables(a, shape->at[axis], &variables);
         if (kernel->root && storage->area != IN_WEIGHTS) need_memory(order, node, *buffer, storage);
     }
-    each (variable, variables) need(order, node, map_get(&order->sizes, *variable));
+    Map distinct = {0};
+    each (variable, variables) {
+        need(order, node, map_get(&order->sizes, *variable));
+        map_put(order->job, &distinct, *variable, *variable);
+    }
+    node->words = 1 + kernel->buffers.count + (int)distinct.count;
+    map_clear(order->job, &distinct);
 }
 
 static void follow_checks(Order *order, Node *node) {
@@ -149,13 +156,13 @@ static void place(Order *order, Node *node, bool joins) {
 
 static void place_bundle(Order *order, Node **first, Node **end) {
     Node *members[MOST_MEMBERS] = {*first};
-    int count = 1, buffers = 0;
+    int count = 1, words = (*first)->words;
     place(order, *first, false);
     if (!launches(*first) || !(*first)->step.kernel->family) end = first;
     for (Node **node = first + 1; node < end && node < first + LOOKAHEAD && count < MOST_MEMBERS; node++) {
         if (!can_join(*node, *first)) continue;
-        buffers += (*node)->step.kernel->buffers.count;
-        if (buffers + (*first)->step.kernel->buffers.count > MOST_BUFFERS) break;
+        words += (*node)->words;
+        if (words > MOST_WORDS) break;
 
         place(order, members[count++] = *node, true);
     }

@@ -5,7 +5,8 @@
 
 enum {
 
-    ELEMENTS_PER_THREAD = 4,
+    LIGHT_WORK = 16,
+    MANY_ELEMENTS = 1 << 16,
     MAX_SHARED_BYTES = 40 << 10,
     MOST_CHECK_BLOCKS = 512,
     CHECKS_PER_BLOCK = CHECKS_AT_ONCE * BLOCK_THREADS
@@ -34,7 +35,7 @@ void begin_threads(Kernel *k, const Axes *axes) {
 
 static int threads_for(Arith *a, const Expr *elements) {
     int threads = WARP;
-    while (threads < BLOCK_THREADS && (int64_t)threads * ELEMENTS_PER_THREAD < expr_bounds(a, elements).high)
+    while (threads < BLOCK_THREADS && (int64_t)threads * ELEMENTS_AT_ONCE < expr_bounds(a, elements).high)
         threads *= 2;
     return threads;
 }
@@ -50,19 +51,42 @@ static bool reduces_together(Graph *g, const Scalar *value, const Axes *axes) {
                         contiguous_loads(g, term, axes->variables.at[rank - 1]);
 }
 
+static bool waits_for_memory(Graph *g, const Scalar *value, const Axes *axes) {
+    return !value->reduces && scalar_work(g, value)->constant <= LIGHT_WORK &&
+           expr_bounds(g->arith, shape_count(g, &axes->extents)).high >= MANY_ELEMENTS;
+}
+
+static void store_several(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
+    Arith *a = k->g->arith;
+    const Expr *count = shape_count(k->g, &axes->extents), *position = kernel_variable(k, "position");
+    const Expr *share = expr_int(a, (int64_t)ELEMENTS_AT_ONCE * BLOCK_THREADS);
+    const Expr *first = expr_mul(a, begin_tasks(k, expr_ceil_div(a, count, share), share), share);
+    begin_function(k, "element", one_axis_of(position, count), NULL);
+    let_axes(k, axes, position);
+    Argument compute = end_function(k, value);
+    Buffer *result = begin_function(k, "put", one_axis_of(position, count), &place->type);
+    let_axes(k, axes, position);
+    store(k, place, element(k, result, expr_int(a, 0)));
+    Argument put = end_function(k, NULL);
+    call(k, NULL, "map_elements", number_argument(k, first), number_argument(k, count), compute, put);
+}
+
 Kernel *add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Scalar *value) {
     Graph *g = plan->g;
     Kernel *k = device_kernel(g, name, NULL);
     const Scalar *scalars[] = {kernel_result(k, tensor), value};
     prepare_nest(k, &axes, (Scalars){scalars, 2});
-    if (reduces_together(g, scalars[1], &axes)) {
+    if (waits_for_memory(g, scalars[1], &axes)) {
+        store_several(k, &axes, scalars[0], scalars[1]);
+    } else if (reduces_together(g, scalars[1], &axes)) {
         const Shape *extents = scalar_reduction(scalars[1])->extents;
         k->threads = threads_for(g->arith, extents->at[extents->rank - 1]);
         begin_blocks(k, &axes);
+        store(k, scalars[0], scalars[1]);
     } else {
         begin_threads(k, &axes);
+        store(k, scalars[0], scalars[1]);
     }
-    store(k, scalars[0], scalars[1]);
     plan_add(plan, k);
     return k;
 }
