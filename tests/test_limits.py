@@ -221,6 +221,15 @@ def test_huge_constants_are_left_to_run_time(compile_capped, graph):
     assert compile_capped(parse(18, graph)) == ""
 
 
+def test_weights_past_the_allowance_are_packed_at_run_time():
+    constants = "<float[2,2] w = {1, 2, 3, 5}, int64[2] r = {4096, 4200}>"
+    model = pliant.compile(
+        parse(18, f"(float[n,8192] x) => (y) {constants} {{ v = Tile(w, r)  y = MatMul(x, v) }}")
+    )
+    assert "weights: 64 bytes" in model.describe()
+    assert model(np.ones((1, 8192), "f4")).tolist() == [[4 * 4096, 7 * 4096] * 4200]
+
+
 def test_a_huge_sparse_constant_is_left_to_run_time(compile_capped):
     model = parse(18, "(int64[n] at) => (y) { y = Gather(w, at) }")
     values, indices = helper.make_tensor("w", 1, [2], [3, 4]), helper.make_tensor("", 7, [2], [1, 7])

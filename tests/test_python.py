@@ -1,7 +1,9 @@
 """The Python package."""
 
+import ctypes
 import gc
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -178,6 +180,18 @@ def test_many_calls_do_not_grow_memory(affine, hundreds):
     before = resident_bytes()
     serve(hundreds)
     assert resident_bytes() - before < 2_000_000
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the number of a rounding mode differs")
+def test_folding_ignores_the_callers_rounding_mode():
+    libm, downward = ctypes.CDLL("libm.so.6"), 0x400
+    text = b"const c: f64[2] = [1, 2]\ny[i < 2] = c[i] / 10\noutput y"
+    usual = pliant.compile(text, emit="graph")
+    libm.fesetround(downward)
+    try:
+        assert pliant.compile(text, emit="graph") == usual
+    finally:
+        libm.fesetround(0)
 
 
 def test_threads_share_a_model(affine):

@@ -8,8 +8,7 @@
 
 #include "driver/package.h"
 
-// Several times what the deepest nesting within the limits needs. Only the pages that are reached cost
-// memory.
+// Enough for the deepest nesting within the limits. Only the pages that are reached cost memory.
 enum { STACK_BYTES = 32 << 20 };
 
 typedef struct {
