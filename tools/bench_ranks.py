@@ -53,11 +53,8 @@ def wait_asleep(world: Any) -> None:
 
 
 def resident_bytes(path: Path) -> int:
-    mapping = re.search(
-        rf"{re.escape(str(path))}\n.*?^Rss: +(\d+)", Path("/proc/self/smaps").read_text(), re.S | re.M
-    )
-    assert mapping
-    return int(mapping[1]) << 10
+    mappings = Path("/proc/self/smaps").read_text()
+    return sum(map(int, re.findall(rf"{re.escape(str(path))}\n.*?\nRss: +(\d+)", mappings, re.DOTALL))) << 10
 
 
 def serve(model: pliant.Model, feeds: Sequence[Feed], keeps_state: bool) -> Any:
@@ -153,15 +150,20 @@ def on_two_ranks(*command: Any) -> str:
     return subprocess.check_output([*MPIRUN, *map(str, command)], text=True, env=environment)
 
 
-def report(folder: Path, name: str) -> None:
-    job = ["--bind-to", "none", sys.executable, __file__, name, "--folder", folder, "--job"]
-    if name != "ragged":
-        print(on_two_ranks(*job), end="", flush=True)
-        return
-    in_c, in_python = (
-        on_two_ranks(folder / "by_hand", folder / "ragged.pliant", *PEER_BYTES),
-        on_two_ranks(*job),
-    )
+def in_a_job(folder: Path, name: str) -> str:
+    return on_two_ranks("--bind-to", "none", sys.executable, __file__, name, "--folder", folder, "--job")
+
+
+def report_models(folder: Path, names: Sequence[str]) -> None:
+    if names:
+        print("| Model | Two ranks | Two threads | Difference | Weights held | Error |")
+    for name in names:
+        print(in_a_job(folder, name), end="", flush=True)
+
+
+def report_ragged(folder: Path) -> None:
+    in_c = on_two_ranks(folder / "by_hand", folder / "ragged.pliant", *PEER_BYTES)
+    in_python = in_a_job(folder, "ragged")
     print("| Bytes a peer | Pliant in C | MPI by hand | Difference | Pliant in Python | Gloo | Ratio |")
     for size, *lines in zip(PEER_BYTES, in_c.splitlines(), in_python.splitlines(), strict=True):
         ours, by_hand, in_py, gloo = map(float, " ".join(lines).split())
@@ -191,9 +193,9 @@ def main() -> None:
         for name in options.names if options.only != "time" else ():
             prepare_ragged(folder) if name == "ragged" else prepare_model(folder, name)
         if options.only != "compile":
-            print("| Model | Two ranks | Two threads | Difference | Weights held | Error |")
-            for name in options.names:
-                report(folder, name)
+            report_models(folder, [name for name in options.names if name != "ragged"])
+            if "ragged" in options.names:
+                report_ragged(folder)
 
 
 if __name__ == "__main__":

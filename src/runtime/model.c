@@ -55,34 +55,35 @@ static int refuse_to_run(const pliant_call *call) {
                       "the model was only inspected; load it to run it");
 }
 
-// The system maps the pages around any that is read, so opening a file also mapped some of other ranks'
-// weights.
-static void unmap_other_ranks(const pliant_model *model, const Sections *own) {
-    char *file = (char *)model->info.file;
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), end = own->weights->offset + own->weights->size;
-    end += -end % page;
-    madvise(file, own->signature->offset / page * page, MADV_DONTNEED);
-    if (end < model->info.file_size) madvise(file + end, model->info.file_size - end, MADV_DONTNEED);
+// The system maps the pages around any that is read, as far as they have had the same advice.
+static void let_go_of_pages(const char *first, size_t size) {
+    madvise((void *)first, size, MADV_RANDOM);
+    madvise((void *)first, size, MADV_DONTNEED);
 }
 
-static bool open_sections(pliant_model *model, pliant_error *error) {
+static void let_go_of_other_ranks(const pliant_model_info *info, const Sections *own) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), end = own->weights->offset + own->weights->size;
+    end += -end % page;
+    let_go_of_pages(info->file, own->signature->offset / page * page);
+    if (end < info->file_size) let_go_of_pages((const char *)info->file + end, info->file_size - end);
+}
+
+static bool open_sections(pliant_model *model, Sections *sections, pliant_error *error) {
     const char *file = model->info.file;
-    Sections sections;
-    if (!sections_find(file, model->info.rank, model->entry == refuse_to_run, &sections, error) ||
-        !tables_read(model, &sections, error))
+    if (!sections_find(file, model->info.rank, model->entry == refuse_to_run, sections, error) ||
+        !tables_read(model, sections, error))
         return false;
-    if (model->ranks && model->file_kind == FILE_MAPPED) unmap_other_ranks(model, &sections);
-    model->weights = file + sections.weights->offset;
-    model->weight_bytes = sections.weights->size;
-    model->info.device_type = sections.device_code ? kDLCUDA : kDLCPU;
-    if (sections.device_code) model->gpus = gpu_list_new();
+    model->weights = file + sections->weights->offset;
+    model->weight_bytes = sections->weights->size;
+    model->info.device_type = sections->device_code ? kDLCUDA : kDLCPU;
+    if (sections->device_code) model->gpus = gpu_list_new();
     // Room for a caller that holds one run's outputs during the next, with a few sizes to spare.
     model->recycler = recycler_new(2 * model->info.output_count + 4);
-    if (!model->recycler || (sections.device_code && !model->gpus)) return error_out_of_memory(error);
+    if (!model->recycler || (sections->device_code && !model->gpus)) return error_out_of_memory(error);
     if (model->entry) return true;
-    if (!sections.code) return sections_refuse_cpu((const FileHeader *)file, error);
+    if (!sections->code) return sections_refuse_cpu((const FileHeader *)file, error);
     Library code = {"the model's code", PLIANT_ENTRY_NAME};
-    bool opened = library_open(&code, file + sections.code->offset, sections.code->size, error);
+    bool opened = library_open(&code, file + sections->code->offset, sections->code->size, error);
     model->library = code.handle;
     model->entry = (pliant_entry_function *)code.entry;
     return opened;
@@ -96,8 +97,9 @@ static bool open_among_ranks(pliant_model *model, const FileSection *plugin, con
     if (!model->ranks) return false;
     const Communicator *communicator = model->ranks->communicator;
     model->info.rank = communicator->rank;
+    Sections own = {0};
     if (communicator->count == model->info.rank_count)
-        open_sections(model, error);
+        open_sections(model, &own, error);
     else
         error_set(
             error, PLIANT_UNSUPPORTED,
@@ -105,14 +107,16 @@ static bool open_among_ranks(pliant_model *model, const FileSection *plugin, con
             "it again with --ranks %d",
             plugin->variant, communicator->count == 1 ? "is" : "are", communicator->count, plugin->variant,
             communicator->count);
-    return ranks_compare_files(model->ranks, ((const FileHeader *)file)->checksum, error);
+    if (!ranks_compare_files(model->ranks, ((const FileHeader *)file)->checksum, error)) return false;
+    if (own.weights && model->file_kind == FILE_MAPPED) let_go_of_other_ranks(&model->info, &own);
+    return true;
 }
 
 static bool open_model(pliant_model *model, const void *communicator, pliant_error *error) {
     const FileSection *plugin;
     if (!sections_open(model->info.file, model->info.file_size, &plugin, error)) return false;
     model->info.rank_count = plugin ? plugin->variant : 1;
-    if (!plugin || model->entry == refuse_to_run) return open_sections(model, error);
+    if (!plugin || model->entry == refuse_to_run) return open_sections(model, &(Sections){0}, error);
     return open_among_ranks(model, plugin, communicator, error);
 }
 

@@ -14,9 +14,9 @@ enum { LONE_WEIGHT_BYTES = 16 << 10 };
 typedef struct {
     Values values;
     Map cuts;
-    int weights;       // how many of the values have theirs sliced
-    double saved;      // of the constants' bytes, on the rank with the longest share
-    int wished, vexed; // how many named tensors it cuts along their own axis, and along another
+    int weights;          // how many of the values have theirs sliced
+    double saved;         // of the constants' bytes, on the rank with the longest share
+    int granted, crossed; // how many named tensors it cuts along their own axis, and along another
 } Block;
 
 static bool is_free(const Sharding *s, const Value *value) {
@@ -27,8 +27,8 @@ static void note_wishes(Graph *g, Block *block, const Value *value, const Cut *c
     each (wish, g->ranks.wishes) {
         if (wish->value != value) continue;
         bool agrees = !cut->is_reduced && cut->axis == wish->axis;
-        block->wished += agrees;
-        block->vexed += !agrees;
+        block->granted += agrees;
+        block->crossed += !agrees;
     }
 }
 
@@ -42,17 +42,20 @@ static bool can_join(const Sharding *s, const Block *block, const Value *value, 
     return true;
 }
 
-static void add_to_block(Sharding *s, Block *block, Value *value, Cut own) {
-    Graph *g = s->g;
+static void add_to_block(Sharding *s, Block *block, Value *value, Cut cut) {
     push(s, &block->values, value);
-    map_put(s->job, &block->cuts, value, keep(s, Cut, own));
-    note_wishes(g, block, value, &own);
+    map_put(s->job, &block->cuts, value, keep(s, Cut, cut));
+    note_wishes(s->g, block, value, &cut);
+}
+
+static void add_operands(Sharding *s, Block *block, const Value *value) {
+    Graph *g = s->g;
     Values operands = value_operands(g, value);
     each (operand, operands) {
         Cut cut;
         bool is_constant = (*operand)->op == OP_CONSTANT;
         if (!is_constant && (!is_free(s, *operand) || map_get(&block->cuts, *operand))) continue;
-        if (!cut_of_source(g, value, &own, *operand, &cut)) continue;
+        if (!cut_of_source(g, value, map_get(&block->cuts, value), *operand, &cut)) continue;
         if (is_constant) {
             double kept = (double)share_of(g, cut.units, 0).count->constant / (double)cut.units->constant;
             block->saved += (double)constant_bytes(*operand) * (1 - kept);
@@ -64,11 +67,18 @@ static void add_to_block(Sharding *s, Block *block, Value *value, Cut own) {
     }
 }
 
+static Block block_from(Sharding *s, Value *last, Cut cut) {
+    Block block = {0};
+    add_to_block(s, &block, last, cut);
+    for (int next = 0; next < block.values.count; next++) add_operands(s, &block, block.values.items[next]);
+    return block;
+}
+
 // The block that saves the most, of those that start from a cut of the value's sum or of its own axes.
 static Block best_block(Sharding *s, Value *value, bool is_reduced) {
     Graph *g = s->g;
     Block best = {0};
-    int axes = is_reduced ? reduced_axes(g, value) : value->shape.rank;
+    int axes = is_reduced ? reduced_axes(g, value) : value->shape.rank, least_weights = is_reduced ? 2 : 1;
     for (Cut cut = {0, is_reduced, 1}; cut.axis < axes; cut.axis++) {
         const Expr *extent = cut_extent(value, &cut);
         int64_t size = expr_is_constant(extent) ? extent->constant : 0;
@@ -76,9 +86,8 @@ static Block best_block(Sharding *s, Value *value, bool is_reduced) {
         for (cut.inner = 1; cut.inner <= size / 2; cut.inner++) {
             if (size % cut.inner) continue;
             cut.units = expr_int(g->arith, size / cut.inner);
-            Block block = {0};
-            add_to_block(s, &block, value, cut);
-            if (block.weights > is_reduced && !block.vexed && block.saved > best.saved) best = block;
+            Block block = block_from(s, value, cut);
+            if (block.weights >= least_weights && !block.crossed && block.saved > best.saved) best = block;
         }
     }
     return best;
@@ -174,7 +183,7 @@ Sharding *choose_sharding(Graph *g) {
     each (value, s->order) {
         if (!is_free(s, *value) || !weight_of(g, *value)) continue;
         Block block = best_block(s, *value, true);
-        if (is_auto || block.wished) take_block(s, &block);
+        if (is_auto || block.granted) take_block(s, &block);
     }
     spread_wishes(s);
     each (value, s->order) {
@@ -185,8 +194,7 @@ Sharding *choose_sharding(Graph *g) {
     }
     each (wish, g->ranks.wishes)
         require(g, is_followed(s, wish),
-                "'%s' cannot be sharded along axis %d, since nothing reads it in order along that; choose "
-                "another",
+                "'%s' cannot be sharded along axis %d, since nothing reads it in order along that axis",
                 wish->name, wish->axis);
     each (value, s->order) {
         const Cut *cut = map_get(&s->cuts, *value);

@@ -4,6 +4,8 @@
 #include "ir/forms.h"
 #include "ir/transform.h"
 
+enum { LONGEST_UNIT = 1 << 20 }; // that is looked for
+
 const Expr *cut_variable(Graph *g, const Cut *cut) {
     return cut->is_reduced ? g->reduction_axes[cut->axis] : g->axes[cut->axis];
 }
@@ -122,7 +124,7 @@ bool cut_of_user(Graph *g, const Value *user, Cut *own, const Value *source, con
         const Expr *extent = cut_extent(user, own);
         bool is_fixed = expr_is_constant(extent) && expr_is_constant(own->units);
         int64_t most = is_fixed ? extent->constant / own->units->constant : 1;
-        for (own->inner = 1; own->inner <= most; own->inner++)
+        for (own->inner = 1; own->inner <= most && own->inner <= LONGEST_UNIT; own->inner++)
             if (fit_units(user, own) && unit_stride(g, index, own) == theirs->inner &&
                 reads_own_share(g, user, own, source, theirs))
                 return true;
