@@ -42,6 +42,12 @@ const Scalar *scalar_at_offset(Graph *g, const Scalar *x, const Axes *axes, cons
     return scalar_substitute(g, x, axes->variables.at, &position);
 }
 
+Value *stored_table(Graph *g, const Scalar *x, const Axes *axes) {
+    Shape position = axes_of(g, axes->variables.rank);
+    x = scalar_substitute(g, x, axes->variables.at, &position);
+    return graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true});
+}
+
 bool reads_only_constants(Graph *g, const Scalar *x) {
     Scalars parts = scalar_parts(g, x);
     bool reads = false;

@@ -19,6 +19,8 @@ Axes domain_axes(Graph *g, const Value *value);
 Axes reduction_axes(Graph *g, const Scalar *reduction);
 // x with `axes` replaced by their place at a row-major offset.
 const Scalar *scalar_at_offset(Graph *g, const Scalar *x, const Axes *axes, const Expr *offset);
+// A stored value with the elements of x along `axes`.
+Value *stored_table(Graph *g, const Scalar *x, const Axes *axes);
 
 // y[batch, rows, columns] = f(sum(depth: left[batch, rows, depth] * right[batch, depth, columns])), in f32.
 // A convolution is one whose left side reads windows. Weights are always the right side. A narrow one has

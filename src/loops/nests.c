@@ -12,9 +12,7 @@ Value *plain_tensor(Graph *g, Type type, Shape shape) {
 }
 
 Value *stored_along(Graph *g, const Scalar *x, const Axes *axes) {
-    Shape position = axes_of(g, axes->variables.rank);
-    x = scalar_substitute(g, x, axes->variables.at, &position);
-    return folded(g, graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true}));
+    return folded(g, stored_table(g, x, axes));
 }
 
 Value *narrowed_if_exact(Graph *g, Value *weights, Type type) {

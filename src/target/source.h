@@ -49,6 +49,9 @@ FactScope enter_block(Printer *p);
 void leave_block(Printer *p, FactScope facts);
 // Opens `for (from <= variable < to)` as such a block; close_loop ends it.
 FactScope open_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to);
+// The same, with text to put after the first value, and after the variable to advance it.
+FactScope open_strided_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to,
+                            const char *start, const char *step);
 void close_loop(Printer *p, FactScope facts);
 
 // Starts on the scalars of one statement.

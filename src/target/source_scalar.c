@@ -20,12 +20,17 @@ void leave_block(Printer *p, FactScope facts) {
     facts_leave(p->g->arith, facts);
 }
 
-FactScope open_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to) {
+FactScope open_strided_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to,
+                            const char *start, const char *step) {
     const char *first = print_expr(p, from), *end = print_expr(p, to), *name = declare(p, variable);
-    line(p, "for (i64 %s = %s; %s < %s; %s++) {", name, first, name, end, name);
+    line(p, "for (i64 %s = %s%s; %s < %s; %s%s) {", name, first, start, name, end, name, step);
     FactScope facts = enter_block(p);
     assume_statement(p->g, &(Statement){STATEMENT_LOOP, variable, from, to});
     return facts;
+}
+
+FactScope open_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to) {
+    return open_strided_loop(p, variable, from, to, "", "++");
 }
 
 void close_loop(Printer *p, FactScope facts) {

@@ -2,12 +2,6 @@
 
 #include "ir/transform.h"
 
-Value *stored_table(Graph *g, const Scalar *x, const Axes *axes) {
-    Shape position = axes_of(g, axes->variables.rank);
-    x = scalar_substitute(g, x, axes->variables.at, &position);
-    return graph_build(g, (Value){OP_COMPUTE, x->type, axes->extents, .body = x, .stored = true});
-}
-
 // An axis that x does not mention goes. If it can be empty it only shrinks, as x may rely on its not being.
 static Axes shrunk(Graph *g, const Scalar *x, const Axes *axes) {
     Axes kept = {0};

@@ -3,8 +3,6 @@
 
 #include "ir/forms.h"
 
-// A stored value with the elements of x along `axes`.
-Value *stored_table(Graph *g, const Scalar *x, const Axes *axes);
 // x, read from a table that varies only along those of `axes` that x mentions.
 const Scalar *tabulate(Graph *g, const Scalar *x, const Axes *axes);
 // The same for x combined along `over`. A repeated term must not change the result, as with max and or.

@@ -9,11 +9,7 @@
 enum { MOST_PREFETCHED_BYTES = 8 << 20, PREFETCH_ALIGNMENT = 16 };
 
 static FactScope open_thread_loop(Printer *p, const Expr *variable, const Expr *from, const Expr *to) {
-    const char *first = print_expr(p, from), *end = print_expr(p, to), *name = declare(p, variable);
-    line(p, "for (i64 %s = %s + (i64)threadIdx.x; %s < %s; %s += THREADS) {", name, first, name, end, name);
-    FactScope facts = enter_block(p);
-    assume_statement(p->g, &(Statement){STATEMENT_LOOP, variable, from, to});
-    return facts;
+    return open_strided_loop(p, variable, from, to, " + (i64)threadIdx.x", " += THREADS");
 }
 
 static void print_thread_loop(Printer *p, const Statement *loop) {
