@@ -124,8 +124,14 @@ INLINE i64 size_saturated(i64 wrapped, f64 estimate) {
     if (LIBM(fabs)(estimate) > 1.5 * (f64)limit) return estimate < 0 ? -limit : limit;
     return max_i64(-limit, min_i64(wrapped, limit));
 }
-PLAIN i64 size_add(i64 x, i64 y) { return size_saturated(add_i64(x, y), (f64)x + (f64)y); }
-PLAIN i64 size_mul(i64 x, i64 y) { return size_saturated(mul_i64(x, y), (f64)x * (f64)y); }
+// Each launch does dozens of these, unoptimised, so small operands take a short way.
+#define ARE_SMALL_SIZES(x, y) ((((u64)(x) + (1 << 22)) | ((u64)(y) + (1 << 22))) < 1 << 23)
+PLAIN i64 size_add(i64 x, i64 y) {
+    return ARE_SMALL_SIZES(x, y) ? x + y : size_saturated(add_i64(x, y), (f64)x + (f64)y);
+}
+PLAIN i64 size_mul(i64 x, i64 y) {
+    return ARE_SMALL_SIZES(x, y) ? x * y : size_saturated(mul_i64(x, y), (f64)x * (f64)y);
+}
 
 // ---- Floats
 
