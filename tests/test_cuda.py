@@ -262,6 +262,25 @@ def test_independent_steps_share_launches_and_waits(command, tmp_path):
     assert launches[1] < 1.2 * launches[0]
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        'check n > 9999, "tag {}", tag[0]  y[i < 10000] = x[i] * 2',
+        """when n < 10000 into z: f32[10000] { check i < 3: i < 0, "tag {}", tag[i] }
+        else { first[i < 10000] = x[i] yield first }
+        y[i < 10000] = z[i] * 2""",
+    ],
+    ids=["sizes", "doomed"],
+)
+def test_nothing_passes_a_check_that_it_relies_on(cuda, statements):
+    """Even if the message shows data, which a kernel has to fetch."""
+    source = f"input x: f32[n] input tag: i64[3] {statements} output y"
+    model, x, tag = pliant.compile(source.encode(), target="cuda"), np.ones(10000, "f4"), np.arange(7, 10)
+    with pytest.raises(pliant.RunError, match="tag 7"):
+        model(x[:3], tag)
+    np.testing.assert_array_equal(model(x, tag), 2 * x)
+
+
 def test_a_sort_past_its_limit_is_refused(cuda):
     text = b"input x: f32[4]  input to: i64[n]  y = scatter(i < n, j < n: x[to[i]] += 1.0)  output y"
     source = pliant.compile(text, target="cuda")

@@ -39,9 +39,14 @@ void assume_effect(Graph *g, const Value *effect) {
     if (is_bound(effect)) cross_bound(g, effect);
 }
 
-// A check that is sure to fail is an error now, unless it is in a region, which may never run.
+// A check that is sure to fail is an error now, unless it is in a region, which may never run. There
+// only its first position is kept, so that it is a condition on sizes, which nothing gets past.
 static void record_failure(Graph *g, Value *check) {
     if (!g->region) refuse(g, check);
+    Shape first = check->domain;
+    for (int axis = 0; axis < first.rank; axis++) first.at[axis] = expr_int(g->arith, 0);
+    each (shown, check->extra) *shown = scalar_at(g, *shown, &first);
+    check->domain = (Shape){0};
     check->body = scalar_of(g, TYPE_BOOL, 0);
     push(g, &g->effects, check);
     g->region->doomed = true;

@@ -107,8 +107,8 @@ static bool stops_all(Graph *g, const Step *step) {
     if (!effect) return false;
     if (!step->report || (effect->op != OP_SIZE && effect->op != OP_CHECK)) return true;
     const Expr *fact = effect_fact(g, effect), *zero = expr_int(g->arith, 0);
-    return effect->size && fact &&
-           !proves(g->arith, expr_substitute(g->arith, fact, 1, &effect->size, &zero));
+    if (!fact) return false;
+    return !effect->size || !proves(g->arith, expr_substitute(g->arith, fact, 1, &effect->size, &zero));
 }
 
 // Returns the nodes of each round. A step that stops all has one to itself.

@@ -111,6 +111,8 @@ static void print_effect(Host *host, const Step *step) {
         if (!host->plan->on_device)
             line(p, "if (%s[0]) return services->fail(context, %d, %s + 1), 1;", report, host->checks.count,
                  report);
+        else if (effect_fact(p->g, effect)) // later steps rely on it, and only its message needs the device
+            line(p, "if (!%s && services->synchronize(context)) return 1;", print_scalar(p, effect->body));
     } else {
         Exprs shown = {0};
         each (value, effect->extra) push(p, &shown, scalar_expr(p->g, *value));
