@@ -185,6 +185,10 @@ def test_a_size_that_doubles_at_each_level(compile_capped):
     assert "more than 2^20 operations" in compile_capped(model)
 
 
+def test_an_op_is_not_written_out_once_for_each_element(compile_capped):
+    assert compile_capped(parse(18, "(float[n,2147483647] x) => (y) { y = Unique<axis = 0>(x) }")) == ""
+
+
 def test_nested_json(compile_capped):
     assert "maximum parsing depth" in compile_capped(pt2_with("[" * 10**6))
 

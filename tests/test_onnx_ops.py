@@ -246,3 +246,12 @@ def test_op(case, target):
                 assert_same(actual, wanted)
         compared += 1
     assert compared
+
+
+def test_unique_rows_of_any_width(target):
+    model = parse(18, "(int32[a,b] x) => (y, y2, y3, y4) { y, y2, y3, y4 = Unique<axis = 0>(x) }")
+    compiled = pliant.compile(model, target=target)
+    for shape in (20, 3), (9, 11), (1, 1), (0, 2), (3, 0):
+        x = np.random.default_rng(0).integers(0, 2, shape, "i4")
+        for actual, expected in zip(compiled(x), np.unique(x, True, True, True, axis=0), strict=True):
+            assert_same(actual, expected)

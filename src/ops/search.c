@@ -80,17 +80,25 @@ Value *op_search_sorted(Graph *g, Value *sorted, Value *x, bool right) {
     return op_squeeze(g, op_reduce(g, FN_ADD, before, last), last);
 }
 
+static Value *reorder_by_column(Graph *g, Value *rows, Value *order, const Expr *step) {
+    const Expr *k = expr_sub(g->arith, expr_offset(g->arith, rows->shape.at[1], -1), step);
+    Value *column = op_take(g, op_slice_at(g, rows, 1, k), order, 0);
+    return op_take(g, order, op_arg_sort(g, column, 0, rows->shape.at[0], false), 0);
+}
+
+static void reorder(Graph *g, Iteration *iteration, void *rows) {
+    push(g, &iteration->next, reorder_by_column(g, rows, iteration->carried.items[0], iteration->index));
+}
+
 // The order of a matrix's rows, as in a dictionary: stable sorts, from the last column to the first.
 static Value *order_rows(Graph *g, Value *rows) {
-    Arith *a = g->arith;
-    const Expr *count = rows->shape.at[0], *width = rows->shape.at[1];
-    require(g, expr_is_constant(width), "slices of %s elements cannot be sorted: fix that size",
-            expr_string(a, width));
-    Value *order = op_iota(g, count);
-    for (int64_t k = width->constant - 1; k >= 0; k--) {
-        Value *column = op_squeeze(g, op_narrow(g, rows, 1, expr_int(a, k), expr_int(a, 1)), one_axis(1));
-        order = op_take(g, order, op_arg_sort(g, op_take(g, column, order, 0), 0, count, false), 0);
-    }
+    enum { MAX_UNROLLED_COLUMNS = 8 };
+    const Expr *width = rows->shape.at[1];
+    Value *order = op_iota(g, rows->shape.at[0]);
+    if (!expr_is_constant(width) || width->constant > MAX_UNROLLED_COLUMNS)
+        return op_loop(g, (Loop){width, .initial = {&order, 1}, .body = reorder, .context = rows}).items[0];
+    for (int step = 0; step < width->constant; step++)
+        order = reorder_by_column(g, rows, order, expr_int(g->arith, step));
     return order;
 }
 
