@@ -185,6 +185,16 @@ def test_what_cannot_follow_is_gathered(ranks):
     check_sharded(ranks, model, 4, [{"x": normal(n, 5)} for n in (1, 6)], shard="e=0")
 
 
+def test_shares_of_other_forms_leave_the_same_bits(ranks):
+    """Two channels are a convolution, which wants its input in another layout. One channel is not."""
+    text = f"""input x: f32[64, n, n] {const("w", 3, 64, 5, 5)}
+        e[c < 64, i < n, j < n] = tanh(x[c, i, j])
+        y[o < 3, i < n - 4, j < n - 4] = sum(c < 64, k < 5, l < 5: e[c, i + k, j + l] * w[o, c, k, l])
+        total = sum(c < 64, i < n, j < n: e[c, i, j] ** 2)
+        output y, total"""
+    check_sharded(ranks, text, 2, [{"x": normal(64, n, n)} for n in (9, 10, 11, 40)])
+
+
 def test_products_in_a_loop(ranks):
     text = f"""input x: f32[n, {WIDTH}]
         loop step < n carry normal: f32[n, {WIDTH}] = x {{ {MLP} yield out }} output normal"""

@@ -147,8 +147,9 @@ typedef struct {
     bool shards_weights;
     Vec(ShardWish) wishes;
     RaggedLowering ragged;
-    Map groups;       // the RankGroups that the user has named
-    const Expr *rank; // see graph_rank; NULL until it is asked for
+    Map groups;        // the RankGroups that the user has named
+    const Expr *rank;  // see graph_rank; NULL until it is asked for
+    const Map *orders; // in one rank's share, what wanted_orders says of the whole graph
 } RankLayout;
 
 typedef struct Graph {

@@ -90,7 +90,7 @@ static Order result_order(Graph *g, const Value *value, const Matmul *matmul) {
 }
 
 typedef struct {
-    Map wanted;   // old value -> the Order in which a matmul would like to read it
+    Map wanted;   // see wanted_orders
     Map permuted; // the set of new values that were permuted
     Map outputs;  // of the graph and of its regions
 } Layouts;
@@ -159,34 +159,39 @@ static Value *lay_out(Graph *g, Value *old, Value fields, void *context) {
 }
 
 // Attention can write in any order, so it takes that of an elementwise user, unless a matmul has asked.
-static void want_attention_in_order(Graph *g, Layouts *layouts, const Value *user) {
+static void want_attention_in_order(Graph *g, Map *wanted, const Value *user) {
     Scalars parts = scalar_parts(g, user->body);
     Axes axes = domain_axes(g, user);
     each (part, parts) {
         const Value *source = (*part)->source;
         const Scalar *reduction = source && source->op == OP_COMPUTE ? scalar_reduction(source->body) : NULL;
-        if (!reduction || reduction->kind != SCALAR_ATTEND || map_get(&layouts->wanted, source)) continue;
+        if (!reduction || reduction->kind != SCALAR_ATTEND || map_get(wanted, source)) continue;
         int keys[MAX_RANK];
         for (int axis = 0; axis < (*part)->count; axis++)
             keys[axis] = first_mentioned((*part)->args[axis], &axes);
         Order order = sorted_by(keys, (*part)->count);
         if (order.rank && order.axes[order.rank - 1] == order.rank - 1)
-            map_put(g->job, &layouts->wanted, source, keep(g, Order, order));
+            map_put(g->job, wanted, source, keep(g, Order, order));
     }
 }
 
-void choose_layouts(Graph *g) {
-    Layouts layouts = {0};
+Map wanted_orders(Graph *g) {
+    Map wanted = {0};
     Values order = graph_order(g);
-    each (output, g->outputs) map_put(g->job, &layouts.outputs, output->value, output);
     each (value, order) {
-        each (passed, (*value)->passed) map_put(g->job, &layouts.outputs, *passed, *passed);
         if ((*value)->op == OP_COMPUTE && !(*value)->body->reduces)
-            want_attention_in_order(g, &layouts, *value);
+            want_attention_in_order(g, &wanted, *value);
         Matmul matmul;
         if (match_matmul(g, *value, &matmul) && matmul.left->source)
-            map_put(g->job, &layouts.wanted, matmul.left->source,
-                    keep(g, Order, left_operand_order(&matmul)));
+            map_put(g->job, &wanted, matmul.left->source, keep(g, Order, left_operand_order(&matmul)));
     }
+    return wanted;
+}
+
+void choose_layouts(Graph *g) {
+    Layouts layouts = {g->ranks.orders ? *g->ranks.orders : wanted_orders(g)};
+    each (output, g->outputs) map_put(g->job, &layouts.outputs, output->value, output);
+    each (effect, g->effects)
+        each (passed, (*effect)->passed) map_put(g->job, &layouts.outputs, *passed, *passed);
     rewrite_graph(g, lay_out, &layouts, NULL);
 }

@@ -5,6 +5,7 @@
 // products that are cut along their columns. One all-reduce serves the whole block. That finds the columns
 // and rows of an MLP, and the heads of an attention as the finest units that the prover can keep apart.
 #include "ir/transform.h"
+#include "passes/layout.h"
 #include "passes/shard/cuts.h"
 
 // A smaller weight is not worth an exchange of its own.
@@ -155,6 +156,7 @@ static void note_user(Sharding *s, const Value *value, Value *user) {
 static Sharding *sharding_new(Graph *g) {
     Sharding *s = keep(g, Sharding, {g->job, g, graph_order(g)});
     s->outputs = job_copy(g->job, g->outputs.items, (size_t)g->outputs.count, sizeof(Port));
+    s->orders = wanted_orders(g);
     s->ties = job_copy(g->job, g->ties.items, (size_t)g->ties.count, sizeof(StateTie));
     each (value, s->order) {
         require(

@@ -30,6 +30,7 @@ struct Sharding {
     Map users;    // the Values that read each, with a NULL for each output
     Map cuts;     // from a value
     Map gathered; // the set of those that some user needs whole
+    Map orders;   // that the whole graph wants
     Map mixtures; // from each entry and each member of an expert
 };
 

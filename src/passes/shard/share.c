@@ -192,6 +192,20 @@ static void build(Program *p, Value *value) {
     }
 }
 
+// A layout decides the order of later sums, so all ranks must choose alike to get the same bits. Their own
+// programs would not say so: a share of one column, or of none, is no matmul.
+static const Map *carry_orders(const Program *p) {
+    const Sharding *s = p->sharding;
+    Map *orders = allocate(s, Map, 1);
+    each (value, s->order) {
+        const void *order = map_get(&s->orders, *value);
+        const Value *whole = map_get(&p->wholes, *value), *part = map_get(&p->parts, *value);
+        if (order && whole) map_put(s->job, orders, whole, order);
+        if (order && part) map_put(s->job, orders, part, order);
+    }
+    return orders;
+}
+
 void take_share(const Sharding *s, int rank) {
     Graph *g = s->g;
     for (int k = 0; k < g->ties.count; k++) g->ties.items[k] = s->ties[k];
@@ -199,6 +213,7 @@ void take_share(const Sharding *s, int rank) {
     Program p = {s, g, rank};
     each (value, s->order) build(&p, *value);
     graph_set_origin(g, NULL);
+    g->ranks.orders = carry_orders(&p);
     for (int k = 0; k < g->outputs.count; k++)
         g->outputs.items[k].value = map_get(&p.wholes, s->outputs[k].value);
 }
