@@ -84,8 +84,9 @@ def times_weights(weights):
 def test_crossed_products_keep_each_row_accurate_whatever_the_threads(depth, columns):
     random = np.random.default_rng(0)
     weights = random.normal(0.01, 0.03, (depth, columns)).astype(np.float32)
-    assert "multiply_crossed" in pliant.compile(times_weights(weights), emit="loops")
-    models = [pliant.compile(times_weights(weights), threads=threads) for threads in (1, 2, 7)]
+    assert "crossed" not in pliant.compile(times_weights(weights), emit="loops")
+    assert "multiply_crossed" in pliant.compile(times_weights(weights), precision="crossed", emit="loops")
+    models = [pliant.compile(times_weights(weights), precision="crossed", threads=n) for n in (1, 2, 7)]
     for rows in (0, 1, 25, 26, 61, 121, 400):
         x = (random.random((rows, depth)) * 10.0 ** random.integers(-20, 20, (rows, 1))).astype(np.float32)
         x[1:2], x[2:3, 7], x[3:4, 9], x[4:5, :2] = 0, np.inf, np.nan, 1e3 * x[4:5, :2]
@@ -131,7 +132,7 @@ def test_crossed_convolutions(side, stride):
 )
 def test_uneven_weights_are_not_crossed(spoil):
     weights = spoil(np.random.default_rng(0).normal(size=(256, 256)))
-    assert "crossed" not in pliant.compile(times_weights(weights), emit="loops")
+    assert "crossed" not in pliant.compile(times_weights(weights), precision="crossed", emit="loops")
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -108,7 +108,8 @@ def take_turns(entrants: list[Entrant], rounds: int) -> None:
 def time_stream(name: str, peers: list[str], rounds: int, settings: Settings) -> float | None:
     """Prints the stream's table. Returns Pliant's ratio to the fastest peer that gets the right answer."""
     stream = STREAMS[name]
-    settings = replace(settings, precision=stream.precision)
+    if stream.precision != "fp32":
+        settings = replace(settings, precision=stream.precision)
     print(f"\n{name}" + (f" ({stream.workload.note})" if stream.workload.note else ""), flush=True)
     reference = run_apart(compute_reference, name)
     entrants = {}
@@ -159,6 +160,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="+", choices=peers, default=USUAL_PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--cpu", default="native", help="Pliant's instruction set; peers keep their best")
+    parser.add_argument("--crossed", action="store_true", help="compile with --precision crossed")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(names):
@@ -172,7 +174,9 @@ def main() -> None:
     os.environ |= {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
     PROCESSES.set_forkserver_preload(["reference", "transformers.modeling_utils"])
     with tempfile.TemporaryDirectory() as folder:
-        settings = Settings(arguments.threads, arguments.cpu, Path(folder))
+        settings = Settings(
+            arguments.threads, arguments.cpu, Path(folder), "crossed" if arguments.crossed else "fp32"
+        )
         for chosen in arguments.names:
             if chosen in STARTUP:
                 print()

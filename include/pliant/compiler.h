@@ -18,7 +18,7 @@ typedef struct {
     const char *const *cpus;    // one variant of the code for each; by default, this machine's
     const char *const *dims;    // ranges of dimensions: "batch=1..64", "seq=..512", "width=8"
     const char *const *outputs; // the tensors to return, in place of the model's own outputs
-    const char *precision;      // "fp32", the default, or "bf16"
+    const char *precision;      // "fp32", the default, "crossed" or "bf16"
     const char *emit;           // text in place of the file: "graph", "loops", "source", "c" or "header"
     const char *const *states;  // outputs that extend inputs in place: "present.*=past.*"
     const char *padding; // masked rows of outputs: "keep", the default, or "zero". "dense" skips nothing

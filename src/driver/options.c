@@ -131,7 +131,8 @@ Options read_options(Graph *g, const pliant_compile_options *given) {
     options.target = TARGETS[choose(g, "target", given->target, COUNT_OF(TARGETS), targets)];
     options.emit = (Emit)choose(g, "stage", given->emit, COUNT_OF(STAGES), STAGES);
     check_standalone_options(g, &options);
-    g->rounds_products = choose(g, "precision", given->precision, 2, (const char *[]){"fp32", "bf16"});
+    g->precision =
+        (Precision)choose(g, "precision", given->precision, 3, (const char *[]){"fp32", "crossed", "bf16"});
     g->padding = (Padding)choose(g, "padding", given->padding, 3, (const char *[]){"keep", "zero", "dense"});
     for (const char *const *cpu = given->cpus; cpu && *cpu; cpu++) isa_named(g->job, *cpu);
     for (const char *const *dim = given->dims; dim && *dim; dim++) push(g, &g->ranges, read_range(g, *dim));

@@ -152,6 +152,10 @@ typedef struct {
     const Map *orders; // in one rank's share, what wanted_orders says of the whole graph
 } RankLayout;
 
+// What the user allows a matmul: nothing more than f32 arithmetic in any order, Winograd's inner product, or
+// operands that are rounded to bf16.
+typedef enum { PRECISION_FP32, PRECISION_CROSSED, PRECISION_BF16 } Precision;
+
 typedef struct Graph {
     Job *job;
     Arith *arith;
@@ -162,7 +166,7 @@ typedef struct Graph {
     RankLayout ranks;
     Ports inputs, outputs;
     Vec(StateTie) ties;
-    bool rounds_products; // the user allows matmuls to round their operands to bf16
+    Precision precision;
     Padding padding;
     const char *padding_note; // whether it is skipped, and if not why
     Values effects;           // in order. Each is a fact for all that is built after it in its region

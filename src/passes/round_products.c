@@ -24,7 +24,8 @@ static bool is_widened_bf16(const Scalar *x) {
 static bool should_round(Graph *g, const Matmul *matmul) {
     if (matmul->left->type != TYPE_F32) return false;
     bool is_packed = !matmul->right->source && reads_only_constants(g, matmul->right);
-    return g->rounds_products ? !is_packed : is_widened_bf16(matmul->left) && is_widened_bf16(matmul->right);
+    return g->precision == PRECISION_BF16 ? !is_packed
+                                          : is_widened_bf16(matmul->left) && is_widened_bf16(matmul->right);
 }
 
 static const Scalar *rounded(Graph *g, const Scalar *x) {

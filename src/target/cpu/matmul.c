@@ -158,7 +158,9 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     Panels right = pack(k, &matmul, &runs);
     const Expr *stride = right.packed ? NULL : right_stride(k, &matmul, &matmul.columns);
     Tiling tiling = {matmul.batch, split_rows(k, &matmul, &right), right, expr_int(a, 1), right.count};
-    Crossing crossing = plan_crossing(g, tiling.blocks.total, &right, 1);
+    bool may_cross = g->precision == PRECISION_CROSSED || is_convolution(g, &matmul);
+    Crossing crossing =
+        may_cross ? plan_crossing(g, tiling.blocks.total, &right, 1) : (Crossing){expr_int(a, 0)};
     if (crossing.table) cut_for_crossing(k, &crossing, &tiling);
 
     const Scalar *result = kernel_result(k, value);
