@@ -140,7 +140,7 @@ static void test_bad_text(void **state) {
     expect(printed, "", "2**62*n*2", "!a number past 64 bits");
     expect(printed, "", "(a + b + c + d)**64", "!too large");
     expect(repeated, "", "(", "!nests more than");
-    expect(repeated, "", "n // ", "!has more than");
+    expect(repeated, "", "n // ", "!more than 4096 levels");
 }
 
 static void test_prefixes(void **state) {
