@@ -114,7 +114,7 @@ def decode(model: nn.Module, token: Tensor, *past: Tensor) -> tuple[Tensor, ...]
     # Older versions of transformers have another name for it, and would ignore this one.
     keyword = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     logits = model(input_ids=token, **{keyword: cache}).logits
-    assert cache.layers[0].keys.shape[2] == past[0].shape[2] + 1, "the model did not use its cache"
+    assert cache.layers[0].keys.shape[2] == past[0].shape[2] + token.shape[1], "the cache was not used"
     return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
 
 
