@@ -86,6 +86,11 @@ def test_nesting_is_bounded():
     assert "nest more than" in refusal(header + field(7, graph))
 
 
+def test_a_table_without_axes_is_refused():
+    graph = "(float[n,3] x, int64[n] labels, float w) => (y) { y = NegativeLogLikelihoodLoss(x, labels, w) }"
+    assert "what is indexed must have rank" in refusal(parse(18, graph))
+
+
 def test_an_op_without_a_name_is_unsupported():
     model = parse(18, "(float x) => (y) { y = Neg(x) }")
     model.graph.node[0].op_type = ""

@@ -67,6 +67,7 @@ static const Scalar *checked_index(Graph *g, Value *indices, Shape position, con
 }
 
 static Value *gather(Graph *g, Value *x, Value *indices, int axis, IndexReader *read) {
+    require_rank(g, "what is indexed", x, axis + 1, MAX_RANK);
     Shape shape = shape_splice(g, &x->shape, axis, indices->shape), at = axes_of(g, shape.rank);
     int end = axis + indices->shape.rank;
     Shape front = shape_join(g, shape_part(&at, 0, axis), shape_filled(g, 1, 0));

@@ -2,12 +2,13 @@
 #include "harness.h"
 #include "runtime/model.h"
 
-// The linker puts this in the place of library_open: changed native code must never run.
-bool __wrap_library_open(pliant_model *model, const char *bytes, size_t size, pliant_error *error);
-bool __wrap_library_open(pliant_model *model, const char *bytes, size_t size, pliant_error *error) {
-    (void)model, (void)error;
+// The linker puts this in the place of library_open: changed native code must never run. A model's own code
+// seems to load, since loading does not call it. A plug-in would be called at once.
+__typeof__(library_open) __wrap_library_open;
+bool __wrap_library_open(Library *library, const char *bytes, size_t size, pliant_error *error) {
     if (size) (void)((const volatile char *)bytes)[size - 1];
-    return true;
+    return !strcmp(library->entry_name, PLIANT_ENTRY_NAME) ||
+           error_set(error, PLIANT_UNSUPPORTED, "no plug-ins");
 }
 
 static void read_text(const char *text) {
