@@ -45,12 +45,20 @@ def sow(reader, corpus, most):
         (corpus / hashlib.sha1(file).hexdigest()).write_bytes(file)
 
 
-def run_round(program, corpus, files, seconds):
+def run_round(program, corpus, files, seconds, seed):
     """Returns how the fuzzer ended and what it printed. What it finds new joins the corpus."""
     with tempfile.TemporaryDirectory(dir=corpus.parent) as folder:
         for file in files:
             os.link(file, Path(folder, file.name))
-        command = ["prlimit", f"--cpu={seconds}:", program, folder, f"-artifact_prefix={corpus}-", *OPTIONS]
+        command = [
+            "prlimit",
+            f"--cpu={seconds}:",
+            program,
+            folder,
+            f"-artifact_prefix={corpus}-",
+            f"-seed={seed}",
+            *OPTIONS,
+        ]
         process = subprocess.run(command, stderr=subprocess.PIPE, env=os.environ | ENVIRONMENT)
         for file in Path(folder).iterdir():
             file.replace(corpus / file.name)
@@ -70,10 +78,13 @@ def dismiss_if_only_slow(corpus, log):
 def campaign(program, corpus, seconds):
     """Each round takes a few files, so that it starts quickly, and a fault ends only that round."""
     outcome, end = Outcome(), seconds_of_children() + seconds
+    draws = random.Random(0)
     while (left := end - seconds_of_children()) > 0:
-        files = list(corpus.iterdir())
-        files = random.sample(files, min(ROUND_FILES, len(files)))
-        status, log = run_round(program, corpus, files, min(ROUND_SECONDS, int(left) + 1))
+        files = sorted(corpus.iterdir())
+        files = draws.sample(files, min(ROUND_FILES, len(files)))
+        status, log = run_round(
+            program, corpus, files, min(ROUND_SECONDS, int(left) + 1), draws.getrandbits(31)
+        )
         outcome.runs += max(map(int, re.findall(r"^#(\d+)\t", log, re.MULTILINE)), default=0)
         if status != -signal.SIGXCPU and not dismiss_if_only_slow(corpus, log):
             outcome.faults += 1
