@@ -55,6 +55,10 @@ def evaluate(node, operands):
                 pass
         if node.op_type in SLOW_IN_REFERENCE:
             raise Rejected
+        name, x = next(iter(feed.items()), (None, None))
+        if node.op_type.startswith("Reduce") and x.dtype.name == "bfloat16":
+            # NumPy would round at each step, so that a sum of ones stops at 256.
+            return [y.astype(x.dtype) for y in ask_reference(model, feed | {name: x.astype(np.float32)})]
         return ask_reference(model, feed)
 
     runs = [run({tensor.name: tensor.values[k] for tensor in operands}) for k in range(RUNS)]

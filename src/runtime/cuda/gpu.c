@@ -171,8 +171,7 @@ Gpu *gpu_retain(Gpu *gpu) {
 void gpu_release(Gpu *gpu) {
     if (atomic_fetch_sub(&gpu->references, 1) > 1) return;
     if (gpu->pool) {
-        // The driver promises to keep a destroyed pool for what is still to be freed, but later calls then
-        // crash.
+        // Outputs outlive their model, and their frees may still be queued.
         gpu_enter(gpu);
         gpu->driver.cuCtxSynchronize();
         gpu->driver.cuMemPoolDestroy(gpu->pool);
