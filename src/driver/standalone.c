@@ -15,6 +15,7 @@ static const char PREAMBLE[] =
     "#error \"this model relies on NaN and infinity: build it without -ffast-math\"\n"
     "#elif defined(__clang__)\n"
     "#pragma clang fp contract(off)\n"
+    "#pragma clang diagnostic ignored \"-Wparentheses-equality\"\n"
     "#else\n"
     "#pragma GCC optimize(\"fp-contract=off\", \"wrapv\", \"tree-vectorize\")\n"
     "#endif\n"
