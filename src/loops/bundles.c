@@ -45,10 +45,6 @@ typedef struct {
 static bool has_effect(const Node *node, Op op) { return node->step.effect && node->step.effect->op == op; }
 static bool launches(const Node *node) { return node->step.kernel && node->step.kernel->root; }
 
-static Storage *storage_of(const Plan *plan, const Buffer *buffer) {
-    return buffer->count ? NULL : map_get(&plan->storage, buffer->tensor);
-}
-
 static void need(Order *order, Node *node, Node *earlier) {
     if (!earlier || earlier == node) return;
     push(order, &node->needs, earlier);
@@ -76,7 +72,7 @@ static void find_needs(Order *order, Node *node) {
     Arith *a = order->plan->g->arith;
     Exprs variables = kernel_variables(kernel);
     each (buffer, kernel->buffers) {
-        const Storage *storage = storage_of(order->plan, *buffer);
+        const Storage *storage = buffer_storage(order->plan, *buffer);
         if (!storage) continue;
         const Shape *shape = &storage->tensor->shape;
         for (int axis = 0; axis < shape->rank; axis++) expr_collect_variables(a, shape->at[axis], &variables);
@@ -195,7 +191,7 @@ static void renumber_lives(Order *order) {
     }
     for (const Node *node = order->nodes; node < order->nodes + plan->steps.count; node++) {
         if (!node->step.kernel) continue;
-        each (buffer, node->step.kernel->buffers) extend_life(storage_of(plan, *buffer), node);
+        each (buffer, node->step.kernel->buffers) extend_life(buffer_storage(plan, *buffer), node);
     }
     Storages *starting = allocate(order, Storages, order->ordered.count);
     each (storage, plan->temporaries) push(order, &starting[(*storage)->first_step], *storage);

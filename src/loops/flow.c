@@ -24,7 +24,7 @@ static Value *prepare_passing(Plan *plan, const Value *bound, const Value *cell,
 }
 
 static void keep_until_now(Plan *plan, const Value *tensor) {
-    Storage *storage = map_get(&plan->storage, tensor);
+    Storage *storage = storage_of(plan, tensor);
     storage->last_step = plan->steps.count;
 }
 
@@ -37,7 +37,7 @@ static void keep_for_loop(Plan *plan, int began) {
 
 // A branch's result can be computed straight into an output of the model, if the cell turns out to be one.
 static void note_given(Plan *plan, const Value *bound, const Value *cell, Value *x) {
-    Storage *storage = map_get(&plan->storage, cell);
+    Storage *storage = storage_of(plan, cell);
     bool others_can = bound->op == OP_ELSE || storage->given.count;
     if (others_can && can_be_output(plan, x))
         push(plan, &storage->given, x);
@@ -47,7 +47,7 @@ static void note_given(Plan *plan, const Value *bound, const Value *cell, Value 
 
 // Scatters that start from a carried tensor, and end up in its place, update it where it is.
 static void update_in_place(Plan *plan, const Value *cell, const Value *x) {
-    Storage *last = map_get(&plan->storage, x), *first = last;
+    Storage *last = storage_of(plan, x), *first = last;
     while (first && first->tensor != cell) first = spent_original(plan, first);
     for (Storage *copy = last; first && copy != first; copy = copy->continues) {
         copy->continues = spent_original(plan, copy);

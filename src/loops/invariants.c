@@ -39,7 +39,7 @@ static bool mentions_varying(const Invariance *loop, const Value *x) {
 static bool computes_the_same(Invariance *loop, const Value *x);
 
 static bool reads_the_same(Invariance *loop, const Value *x) {
-    const Storage *storage = map_get(&loop->plan->storage, x);
+    const Storage *storage = storage_of(loop->plan, x);
     if (x->op == OP_CONSTANT) return true;
     if (!storage) return computes_the_same(loop, x); // a stage that its kernel keeps to itself
     if (map_get(&loop->varying, storage->tensor) || mentions_varying(loop, x)) return false;
@@ -56,7 +56,7 @@ static bool computes_the_same(Invariance *loop, const Value *x) {
 
 // The storage that a buffer of a kernel writes; NULL if it is read, or is scratch.
 static Storage *written_by(const Plan *plan, const Buffer *buffer) {
-    return buffer->written && !buffer->count ? map_get(&plan->storage, buffer->tensor) : NULL;
+    return buffer->written ? buffer_storage(plan, buffer) : NULL;
 }
 
 static bool writes_the_same(Invariance *loop, const Kernel *kernel) {

@@ -63,9 +63,9 @@ typedef struct {
     Buffers buffers;
     Vec(Definition) definitions; // that come before the tasks, on a CPU
     const Expr *task, *tasks;
-    const Expr *work; // of one task, in additions
-    const Expr *operations,
-        *terms;             // for reports: its products' multiplies and adds; a bound on reads of a tensor
+    const Expr *work;       // of one task, in additions
+    const Expr *operations; // for reports: the multiplies and adds of its products
+    const Expr *terms;      // for reports: a bound on how often it reads any one tensor
     const Expr *condition;  // on sizes, if the kernel is one of several ways to do its work
     int threads;            // that share a task, on a device
     const Expr *limit;      // on sizes, if it cannot take them all

@@ -57,7 +57,7 @@ static bool is_plain_slot(const Storage *storage) {
 
 Storage *spent_original(const Plan *plan, const Storage *copy) {
     const Kernel *kernel = plan->steps.items[copy->first_step].kernel;
-    Storage *source = kernel && kernel->copied ? map_get(&plan->storage, kernel->copied) : NULL;
+    Storage *source = kernel && kernel->copied ? storage_of(plan, kernel->copied) : NULL;
     return source && source->area == IN_SLOT && source->last_step == copy->first_step ? source : NULL;
 }
 

@@ -26,11 +26,11 @@ static void schedule_alone(Plan *plan, Value *value) {
 }
 
 Storage *storage_to_read(Plan *plan, Value *tensor) {
-    if (!map_get(&plan->storage, tensor)) {
+    if (!storage_of(plan, tensor)) {
         if (tensor->op == OP_CONSTANT) return add_storage(plan, tensor, IN_WEIGHTS, 0);
         schedule_alone(plan, tensor);
     }
-    return map_get(&plan->storage, tensor);
+    return storage_of(plan, tensor);
 }
 
 Storage *storage_of_copy(Plan *plan, Value *tensor) {
@@ -45,7 +45,7 @@ void plan_add(Plan *plan, Kernel *kernel) {
         if (!(*buffer)->written) storage_to_read(plan, (*buffer)->tensor);
     each (buffer, kernel->buffers) {
         if ((*buffer)->count) continue;
-        Storage *storage = map_get(&plan->storage, (*buffer)->tensor);
+        Storage *storage = storage_of(plan, (*buffer)->tensor);
         if (!storage) storage = add_storage(plan, (*buffer)->tensor, IN_SLOT, 0);
         storage->last_step = plan->steps.count;
         storage->aligned |= (*buffer)->aligned;
@@ -78,7 +78,7 @@ static void add_effect(Plan *plan, const Group *group) {
 
 static void add_exchange(Plan *plan, Value *exchange) {
     each (operand, exchange->passed) storage_to_read(plan, *operand);
-    each (operand, exchange->passed) storage_to_read(plan, *operand)->last_step = plan->steps.count;
+    each (operand, exchange->passed) storage_of(plan, *operand)->last_step = plan->steps.count;
     add_storage(plan, exchange->exchange->result, IN_SLOT, 0);
     push(plan, &plan->steps, (Step){.effect = exchange, .passed = exchange->passed});
 }
@@ -96,9 +96,9 @@ static Value *reshaped_source(Graph *g, const Value *value) {
 
 static void add_group(Plan *plan, const Group *group) {
     Graph *g = plan->g;
-    Value *value = group->stages.items[0],
-          *source = group->stages.count == 1 ? reshaped_source(g, value) : NULL;
-    if (value->op == OP_COMPUTE && map_get(&plan->storage, value)) return;
+    Value *value = group->stages.items[0];
+    Value *source = group->stages.count == 1 ? reshaped_source(g, value) : NULL;
+    if (value->op == OP_COMPUTE && storage_of(plan, value)) return;
     if (is_bound(value)) {
         plan_bound(plan, value);
     } else if (value->exchange) {
@@ -117,14 +117,14 @@ static void add_group(Plan *plan, const Group *group) {
 }
 
 bool can_be_output(const Plan *plan, const Value *tensor) {
-    const Storage *storage = map_get(&plan->storage, tensor);
+    const Storage *storage = storage_of(plan, tensor);
     if (storage->area != IN_SLOT) return false;
     if (storage->tensor->op == OP_CELL) return storage->tensor == tensor && storage->given.count;
     return storage->tensor == tensor || storage->first_step >= plan->steps_to_effect;
 }
 
 static void make_output(Plan *plan, Value *tensor, int index) {
-    Storage *storage = map_get(&plan->storage, tensor);
+    Storage *storage = storage_of(plan, tensor);
     each (given, storage->given) make_output(plan, *given, index);
     *storage = (Storage){IN_OUTPUT, index, tensor, storage->first_step};
 }

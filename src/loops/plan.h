@@ -7,7 +7,6 @@
 // Runs a kernel, or takes an effect, or both. An effect that needs a kernel has it write a `report`:
 // the size, or for a check whether it failed and then the values of its message.
 // On a device, each task of a check has a record like that of its own.
-
 typedef struct {
     Kernel *kernel;
     Value *effect, *report;
@@ -59,8 +58,7 @@ Plan *plan_graph(Graph *g, Schedule *schedule, bool on_device);
 void plan_add(Plan *plan, Kernel *kernel);
 // Adds the step for a bound of a region, after steps for any copies that it needs.
 void plan_bound(Plan *plan, Value *bound);
-// Of the loop that began at a step and is about to end, runs only once the kernels whose results never
-// change.
+// In the loop that began at a step and is about to end, marks the kernels that need to run only once.
 void skip_repeated_work(Plan *plan, int began);
 // Reorders a device's steps, so that they take few launches and few waits.
 void bundle_steps(Plan *plan);
@@ -68,9 +66,17 @@ void bundle_steps(Plan *plan);
 void plan_memory(Plan *plan);
 
 Storage *add_storage(Plan *plan, Value *tensor, Area area, int64_t index);
-// The storage of a tensor that is about to be read. Schedules make values of their own, which are computed
-// now.
+// NULL until the tensor is computed or used.
+static inline Storage *storage_of(const Plan *plan, const Value *tensor) {
+    return map_get(&plan->storage, tensor);
+}
+// NULL for scratch.
+static inline Storage *buffer_storage(const Plan *plan, const Buffer *buffer) {
+    return buffer->count ? NULL : storage_of(plan, buffer->tensor);
+}
+// For a tensor that is about to be read. If it was put off, or a schedule made it, it is computed now.
 Storage *storage_to_read(Plan *plan, Value *tensor);
+// Adds a step that copies the tensor.
 Storage *storage_of_copy(Plan *plan, Value *tensor);
 // Whether a tensor's memory is no other port's, and its shape is known when that is allocated.
 bool can_be_output(const Plan *plan, const Value *tensor);

@@ -59,9 +59,7 @@ static void print_statement(Graph *g, const Statement *s, int depth, Text *out) 
         text_printf(out, "%*sreturn %s\n", 2 * depth + 2, "", scalar_string(g, s->value));
 }
 
-static int64_t index_of(const Plan *plan, const Value *tensor) {
-    return ((const Storage *)map_get(&plan->storage, tensor))->index;
-}
+static int64_t index_of(const Plan *plan, const Value *tensor) { return storage_of(plan, tensor)->index; }
 
 static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
     static const char *const AREAS[] = {"input", "weights at", "output", "slot", "the end of slot"};
@@ -75,7 +73,7 @@ static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
             text_printf(out, "[%s] in scratch\n", expr_string(g->arith, buffer->count));
             continue;
         }
-        const Storage *storage = map_get(&plan->storage, buffer->tensor);
+        const Storage *storage = storage_of(plan, buffer->tensor);
         text_printf(out, "%s in %s %lld\n", shape_string(g, &buffer->tensor->shape), AREAS[storage->area],
                     (long long)index_of(plan, storage->cell ? storage->cell : buffer->tensor));
     }

@@ -2,10 +2,6 @@
 #include "ir/flow.h"
 #include "target/host.h"
 
-static const Storage *storage_of(const Host *host, const Value *tensor) {
-    return map_get(&host->plan->storage, tensor);
-}
-
 const char *print_block_number(Host *host, const Storage *storage) {
     return formatted(host, host->trades ? "blocks[%d]" : "%d", (int)storage->index);
 }
@@ -15,7 +11,7 @@ void print_growth(Host *host, const Storage *piece) {
     const Expr *kept = value_bytes(p->g, piece->cell);
     const char *kept_text = print_expr(p, kept);
     line(p, "if (!(%s = services->grow(context, %s, %s, %s))) return 1;", print_address(host, piece->cell),
-         print_block_number(host, storage_of(host, piece->cell)), kept_text,
+         print_block_number(host, storage_of(host->plan, piece->cell)), kept_text,
          print_expr(p, expr_add(p->g->arith, kept, value_bytes(p->g, piece->tensor))));
 }
 
@@ -32,7 +28,8 @@ static void print_passing(Host *host, const Step *step) {
     Text settings = text_new(p->job);
     for (int k = 0; k < step->passed.count; k++) {
         const Value *cell = step->effect->flow->cells.items[k], *x = step->passed.items[k];
-        if (!cell->grows) print_trade(p, storage_of(host, cell)->index, storage_of(host, x)->index);
+        if (!cell->grows)
+            print_trade(p, storage_of(host->plan, cell)->index, storage_of(host->plan, x)->index);
         for (int axis = 0; axis < cell->shape.rank; axis++) {
             if (!is_own_size(cell, axis)) continue;
             const char *next = temporary(p, "next");

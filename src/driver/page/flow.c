@@ -20,12 +20,8 @@ typedef struct {
     Lane lanes[LANE_COUNT];
 } Drawing;
 
-static const Storage *storage_of(const Drawing *d, const Value *tensor) {
-    return map_get(&d->page->host->plan->storage, tensor);
-}
-
 static void note_written(Drawing *d, const Value *tensor) {
-    const Storage *storage = storage_of(d, tensor);
+    const Storage *storage = storage_of(d->page->host->plan, tensor);
     if (storage) map_put(d->page->job, &d->writers, storage, keep(d->page, int, d->row));
 }
 
@@ -39,7 +35,7 @@ static int take_lane(Drawing *d, const Storage *storage, int from) {
 }
 
 static void write_edge(Drawing *d, const Value *tensor) {
-    const Storage *storage = storage_of(d, tensor);
+    const Storage *storage = storage_of(d->page->host->plan, tensor);
     const int *from = storage ? map_get(&d->writers, storage) : NULL;
     if (from)
         html(d->page, "<i class=%s style=\"grid-row:%d/%d;--lane:%d\"></i>", storage_class(d->page, storage),
@@ -48,7 +44,7 @@ static void write_edge(Drawing *d, const Value *tensor) {
 
 static void write_tensor(Drawing *d, const Value *tensor) {
     Page *page = d->page;
-    const Storage *storage = storage_of(d, tensor);
+    const Storage *storage = storage_of(d->page->host->plan, tensor);
     const char *name = escaped(page->job, tensor_name(page, tensor));
     html(page, "<code class=\"tensor %s\"><b>%s</b> %s</code>",
          storage ? storage_class(page, storage) : "port", name,
@@ -57,7 +53,7 @@ static void write_tensor(Drawing *d, const Value *tensor) {
 
 // An input gets its row just before it is first read, which keeps the brackets short.
 static void introduce_input(Drawing *d, const Value *tensor) {
-    const Storage *storage = storage_of(d, tensor);
+    const Storage *storage = storage_of(d->page->host->plan, tensor);
     if (!storage || storage->area != IN_INPUT || map_get(&d->writers, storage)) return;
     html(d->page, "<div style=grid-row:%d><span class=kind>input</span>", ++d->row);
     write_tensor(d, storage->tensor);

@@ -69,7 +69,7 @@ static const char *print_kernel(Printer *p, const Kernel *k) {
 static int64_t bytes_of_following_weight(const Plan *plan, const Kernel *k) {
     const Storage *last = NULL;
     each (buffer, k->buffers) {
-        const Storage *storage = (*buffer)->count ? NULL : map_get(&plan->storage, (*buffer)->tensor);
+        const Storage *storage = buffer_storage(plan, *buffer);
         if (storage && storage->area == IN_WEIGHTS && (!last || storage->index > last->index)) last = storage;
     }
     return last ? last->following_bytes : 0;

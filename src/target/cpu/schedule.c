@@ -5,7 +5,7 @@ static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     Matmul matmul;
     Attention attention;
     Value *scan = scan_under_epilogue(k->g, value);
-    if (scan && !map_get(&plan->storage, scan)) {
+    if (scan && !storage_of(plan, scan)) {
         k->name = formatted(k, "scan_%s", k->name);
         schedule_scan(k, scan, value);
     } else if (match_matmul(k->g, value, &matmul)) {
@@ -81,7 +81,7 @@ static void count_work(Kernel *k, const Group *group) {
 
 void schedule_for_cpu(Plan *plan, const Group *group, Value *report) {
     Value *value = group->stages.items[0];
-    if (value->op == OP_SCATTER && !map_get(&plan->storage, value)) copy_base(plan, value);
+    if (value->op == OP_SCATTER && !storage_of(plan, value)) copy_base(plan, value);
     Kernel *k = kernel_new(plan->g, group_name(plan->g, group));
     count_work(k, group);
     switch (value->op) {

@@ -148,8 +148,7 @@ static const Scalar *input_element(Plan *plan, const Winograd *w, const Matmul *
     Graph *g = w->g;
     const Value *source = matmul->left->source;
     Shape position;
-    if (!map_get(&plan->storage, source) && source->op == OP_COMPUTE &&
-        load_position(g, matmul->left, &position)) {
+    if (!storage_of(plan, source) && source->op == OP_COMPUTE && load_position(g, matmul->left, &position)) {
         const Scalar *inlined = scalar_at(g, source->body, &position);
         Scalars parts = scalar_parts(g, kernel_flatten(kernel_new(g, NULL), inlined));
         bool contiguous = parts.count < 32;
