@@ -1,15 +1,16 @@
 #include "ir/index_arithmetic.h"
 
-#include <stdlib.h>
-
 // Sums and products of sizes count elements, so they stay far from 2^63. These limits tell them from the
 // rest.
 enum { MAX_COEFFICIENT = 1 << 30, MAX_DEGREE = 5, MAX_POWER = 2, MAX_EXPR_WEIGHT = 400 };
 
+static bool within(int64_t x, int64_t limit) { return -limit <= x && x <= limit; }
+
 static bool size_like(const Expr *x) {
-    if (llabs(x->constant) > MAX_COEFFICIENT || x->weight > MAX_EXPR_WEIGHT) return false;
+    if (!within(x->constant, MAX_COEFFICIENT) || x->weight > MAX_EXPR_WEIGHT) return false;
     for (const Term *term = x->terms; term != x->terms + x->count; term++) {
-        if (llabs(term->coefficient) > MAX_COEFFICIENT >> 4 * (term->degree - 1) || term->degree > MAX_DEGREE)
+        if (term->degree > MAX_DEGREE ||
+            !within(term->coefficient, MAX_COEFFICIENT >> 4 * (term->degree - 1)))
             return false;
         for (int k = MAX_POWER; k < term->degree; k++)
             if (term->factors[k] == term->factors[k - MAX_POWER]) return false;

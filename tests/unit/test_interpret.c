@@ -177,6 +177,19 @@ static void stray_loads_are_internal_errors(void **state) {
               "!internal error: a load is out of range");
 }
 
+static const char *add_to_a_count(Job *job, const Trial *trial) {
+    Graph *g = parsed(job, trial->text);
+    const Scalar *count = scalar_index(g, shape_count(g, &g->inputs.items[0].value->shape));
+    return scalar_binary(g, FN_ADD, count, scalar_of(g, TYPE_I64, 1))->index ? "a size" : "a tensor integer";
+}
+
+static void only_modest_products_are_sizes(void **state) {
+    (void)state;
+    expect_of((Trial){add_to_a_count, "input x: f32[a, b, c] output x"}, "a size");
+    expect_of((Trial){add_to_a_count, "input x: f32[a, b, c, d, e, f, g, h, k] output x"},
+              "a tensor integer");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(computes),
@@ -191,6 +204,7 @@ int main(void) {
         cmocka_unit_test(inputs_must_fit_the_signature),
         cmocka_unit_test(packs_constants),
         cmocka_unit_test(folds_only_constants),
+        cmocka_unit_test(only_modest_products_are_sizes),
         cmocka_unit_test(stray_loads_are_internal_errors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
