@@ -46,6 +46,17 @@ FUNCTIONS(X)
 static Evaluator *const EVALUATORS[FN_COUNT][TYPE_COUNT] = {FUNCTIONS(X)};
 #undef X
 
+bool function_takes(Function function, Type type) {
+    return TYPES[type].kind & FUNCTION_INFO[function].kinds &&
+           (type_is_float(type) || !type_only_stores(type));
+}
+
+void require_takes(Job *job, Function function, Type type) {
+    const FunctionInfo *info = &FUNCTION_INFO[function];
+    require(job, function_takes(function, type), "%s does not take %s%s", info->name, TYPES[type].name,
+            TYPES[type].kind & info->kinds ? ": cast it first" : "");
+}
+
 Type function_result(Function function, Type operand) {
     if (function == FN_TO_BITS) return operand == TYPE_F64 ? TYPE_U64 : TYPE_U32;
     if (function == FN_AS_FLOAT) return operand == TYPE_U64 ? TYPE_F64 : TYPE_F32;

@@ -78,6 +78,9 @@ typedef struct {
 
 extern const FunctionInfo FUNCTION_INFO[FN_COUNT];
 
+// Whether a function is defined on a type. None is on the integers that only store.
+bool function_takes(Function function, Type type);
+void require_takes(Job *job, Function function, Type type);
 Type function_result(Function function, Type operand);
 // results[k] = function(x[k], y[k]), on operands of a type that it takes and that does not only store.
 // A function of one operand ignores y.

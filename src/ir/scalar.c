@@ -112,9 +112,7 @@ static const Scalar *apply(Graph *g, Function function, const Scalar *x, const S
     const FunctionInfo *info = &FUNCTION_INFO[function];
     require(g, x->type == y->type, "%s needs operands of one type, but got %s and %s", info->name,
             TYPES[x->type].name, TYPES[y->type].name);
-    require(g, TYPES[x->type].kind & info->kinds, "%s does not take %s", info->name, TYPES[x->type].name);
-    require(g, type_is_float(x->type) || !type_is_small(x->type), "%s does not take %s: cast it first",
-            info->name, TYPES[x->type].name);
+    require_takes(g->job, function, x->type);
     Type type = function_result(function, x->type);
     if (type_only_stores(x->type))
         return scalar_cast(g, type,
@@ -191,8 +189,7 @@ static const Scalar *reduce(Graph *g, Function combine, const Shape *extents, in
                             const Scalar *body) {
     require(g, !body->reduces, "a reduction cannot hold another; give the inner one a name");
     require(g, first_axis + extents->rank <= MAX_RANK, "a reduction has more than %d axes", MAX_RANK);
-    require(g, TYPES[body->type].kind & FUNCTION_INFO[combine].kinds, "%s does not take %s",
-            FUNCTION_INFO[combine].name, TYPES[body->type].name);
+    require_takes(g->job, combine, body->type);
     if (!extents->rank) return body;
     if (type_only_stores(body->type))
         return scalar_cast(g, body->type,

@@ -161,8 +161,12 @@ Value *graph_compute(Graph *g, Shape shape, const Scalar *body) {
 }
 
 Value *graph_scan(Graph *g, Shape shape, const Scalar *body, int axis, Function combine) {
-    return graph_build(g,
-                       (Value){OP_SCAN, body->type, shape, .body = body, .combine = combine, .axis = axis});
+    Type type = body->type;
+    require_takes(g->job, combine, type);
+    if (!type_only_stores(type))
+        return graph_build(g, (Value){OP_SCAN, type, shape, .body = body, .combine = combine, .axis = axis});
+    Value *wide = graph_scan(g, shape, scalar_cast(g, TYPE_F32, body), axis, combine);
+    return graph_compute(g, wide->shape, scalar_cast(g, type, load(g, wide, axes_of(g, shape.rank))));
 }
 
 Value *graph_sort(Graph *g, Shape domain, const Scalar *key, const Expr *count, bool descending) {
@@ -176,6 +180,7 @@ Value *graph_scatter(Graph *g, Value *base, Shape domain, const Scalar *active, 
                      const Scalar *update, Function combine) {
     require(g, update->type == base->type, "cannot scatter %s into %s", TYPES[update->type].name,
             TYPES[base->type].name);
+    if (combine) require_takes(g->job, combine, base->type);
     Scalars extra = {0};
     push(g, &extra, active);
     for (int axis = 0; axis < base->shape.rank; axis++) push(g, &extra, position[axis]);

@@ -42,7 +42,7 @@ static void verify_shape(Verifier *v, const Shape *shape) {
 static bool combines(Function function, Type type) {
     bool has_identity = function == FN_ADD || function == FN_MUL || function == FN_MIN ||
                         function == FN_MAX || function == FN_AND || function == FN_OR;
-    return has_identity && TYPES[type].kind & FUNCTION_INFO[function].kinds;
+    return has_identity && function_takes(function, type);
 }
 
 // Scalars.
@@ -62,7 +62,7 @@ static bool is_well_typed(const Scalar *x) {
         return x->type == x->source->type && operands_are(x, 0, x->source->shape.rank, TYPE_I64);
     case SCALAR_APPLY: {
         Type type = x->args[0]->type;
-        return operands_are(x, 0, info->operands, type) && TYPES[type].kind & info->kinds &&
+        return operands_are(x, 0, info->operands, type) && function_takes(x->function, type) &&
                !type_only_stores(type) && x->type == function_result(x->function, type);
     }
     case SCALAR_CAST: return x->count == 1;

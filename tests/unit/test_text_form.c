@@ -76,6 +76,8 @@ static void expressions(void **state) {
     expect_elements("(i - 1) // 2", "-1 0 0");
     expect_elements("i64(i - 1) / 2", "0 0 0");
     expect_elements("f32(x[i]) * 2 ** -1 / n * 3", "-3.5 0.0 3.5");
+    expect_elements("f32(x[i]) * 2 ** 62 / 2 ** 64", "-1.75 0.0 1.75");
+    expect_elements("f64(i * 2 ** 64 + 1)", "1.0 1.8446744073709552e+19 3.6893488147419103e+19");
     expect_elements("x[i] * (i < 1) + i", "-7 1 2");
     expect_elements("i64(i > 0)", "0 1 1");
     expect_elements("i > 0 && x[i - 1] < 0", "false true false");
@@ -168,6 +170,9 @@ static void errors_say_where(void **state) {
         {"y[i < n] = u8(x[i]) + 256", "!column 23: 256 is not a value of u8"},
         {"y[i < n] = x[i] ? 1 : 0", "!expected a condition"},
         {"y[i < n] = i32(x[i]) / 0", "!divides an integer by zero"},
+        {"y = sum(r < n: i4(x[r]))", "!column 5: sum does not take i4; convert first"},
+        {"y[i < n] = scan(all, i: u2(x[i]))", "!column 17: all does not take u2"},
+        {"z[i < 2] = i4(i) y = scatter(i < 2: z[i] += 2)", "!+ does not take i4"},
         {"y[i < n] = relu(x[i])", "!there is no function named 'relu'"},
         {"y[i < n] = sum(r < i: x[r])", "!an extent cannot depend on the axis 'i'"},
         {"y[i < -1 - n] = 0", "!column 7: the extent"},

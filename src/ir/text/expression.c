@@ -144,6 +144,12 @@ static Phrase *stand_in_for(Parser *p, Reduction *reduction, int depth) {
     return phrase_load(p, reduction->token, stand_in, position, depth);
 }
 
+void require_combines(Parser *p, Token token, Function combine, Type type) {
+    require_at(p->lexer, token, function_takes(combine, type),
+               "%s does not take %s; convert first, as in i64(...)", token_text(p->lexer, token),
+               TYPES[type].name);
+}
+
 // What follows the opening parenthesis. Attention has no function to combine with.
 static Phrase *parse_reduction(Parser *p, Token token, Function combine, bool marked_inline) {
     Lexer *l = p->lexer;
@@ -154,10 +160,7 @@ static Phrase *parse_reduction(Parser *p, Token token, Function combine, bool ma
     reduction->inner = parse_ranges(p, ":");
     Phrase *first = parse_expression(p), *last = first;
     if (combine) {
-        Type type = first->draft->type;
-        require_at(l, token, TYPES[type].kind & FUNCTION_INFO[combine].kinds,
-                   "%s does not take %s; convert first, as in i64(...)", token_text(l, token),
-                   TYPES[type].name);
+        require_combines(p, token, combine, first->draft->type);
         reduction->args[0] = reduction->args[1] = first->draft;
     } else {
         require_at(l, token, reduction->inner.axes.rank == 1, "attention ranges over one axis, of keys");

@@ -13,6 +13,8 @@ typedef struct Phrase {
     Token token;
     const Scalar *draft; // if it adapts, as an i64 or an f32
     bool adapts;
+    bool
+        wraps; // arithmetic on its literals has left the i64, so the draft says nothing of it in another type
     int depth;
     // How to build it in another type: from a literal, or else as a function or a choice of other phrases.
     const char *literal;
@@ -105,6 +107,8 @@ bool starts_ranges(Parser *p, Token token);
 Ranges parse_ranges(Parser *p, const char *closing);
 const Local *find_local(const Parser *p, const char *name);
 bool find_type(Token token, Type *type);
+// Fails unless the reduction, scan or update that `token` spells takes the type.
+void require_combines(Parser *p, Token token, Function combine, Type type);
 
 // statement.c, flow.c and collective.c: statements.
 

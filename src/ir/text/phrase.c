@@ -1,14 +1,16 @@
 // Giving expressions their types.
+#include <math.h>
+
 #include "ir/index_arithmetic.h"
 #include "ir/text/parser.h"
 
 enum { MAX_WRITTEN_SIZE_WEIGHT = 1 << 12 };
 
-static int max_of(int x, int y) { return x > y ? x : y; }
-
 static Phrase *phrase_new(Parser *p, Phrase phrase) {
-    for (int k = 0; k < COUNT_OF(phrase.args) && phrase.args[k]; k++)
-        phrase.depth = max_of(phrase.depth, phrase.args[k]->depth + 1);
+    for (int k = 0; k < COUNT_OF(phrase.args) && phrase.args[k]; k++) {
+        if (phrase.args[k]->depth >= phrase.depth) phrase.depth = phrase.args[k]->depth + 1;
+        phrase.wraps |= phrase.args[k]->wraps;
+    }
     require_at(p->lexer, phrase.token, phrase.depth <= MAX_NESTING,
                "this expression is more than %d levels deep; make part of it a value of its own",
                MAX_NESTING);
@@ -69,8 +71,8 @@ static const Scalar *adapt(Parser *p, const Phrase *x, Type type) {
     // A formula serves every type, so its integers wrap.
     require_at(p->lexer, x->token, !x->literal || p->lexer->formula, "%s is not a value of %s", x->literal,
                TYPES[type].name);
-    if (x->literal || scalar_expr(p->g, x->draft) || !x->args[0]) return scalar_cast(p->g, type, x->draft);
-    return build(p, x, type);
+    bool exact = scalar_expr(p->g, x->draft) && !x->wraps;
+    return exact || !x->args[0] ? scalar_cast(p->g, type, x->draft) : build(p, x, type);
 }
 
 const Scalar *draft_as(Parser *p, Phrase *x, Type type) {
@@ -108,6 +110,13 @@ static Type meet(Parser *p, Phrase **x, Phrase **y, int kinds) {
     return (*x)->draft->type == TYPE_U64 ? TYPE_U64 : (*y)->draft->type;
 }
 
+static bool leaves_i64(Parser *p, const Phrase *call) {
+    const Scalar *x = call->args[0]->draft, *y = call->args[1]->draft;
+    if (call->draft->type != TYPE_I64 || x->kind != SCALAR_CONSTANT || y->kind != SCALAR_CONSTANT)
+        return false;
+    return fabs(build(p, call, TYPE_F64)->number.real) >= 0x1p63;
+}
+
 static Phrase *apply(Parser *p, Phrase call, int kinds) {
     Type type = meet(p, &call.args[0], &call.args[1], kinds);
     const FunctionInfo *info = &FUNCTION_INFO[call.function];
@@ -115,6 +124,7 @@ static Phrase *apply(Parser *p, Phrase call, int kinds) {
     call.adapts = call.args[0]->adapts && call.args[1]->adapts && info->kinds & KIND_FLOAT &&
                   function_result(call.function, type) == type && !truncates;
     call.draft = build(p, &call, type);
+    call.wraps = call.adapts && leaves_i64(p, &call);
     return phrase_new(p, call);
 }
 

@@ -265,12 +265,6 @@ static const Scalar *parse_body(Parser *p, const Ranges *ranges) {
     return secure(p, place_over(p, ranges), parse_expression(p)->draft);
 }
 
-static void require_combines(Parser *p, Token token, Function combine, Type type) {
-    require_at(p->lexer, token, TYPES[type].kind & FUNCTION_INFO[combine].kinds,
-               "%s does not take %s; convert first, as in i64(...)", token_text(p->lexer, token),
-               TYPES[type].name);
-}
-
 static Value *parse_scan(Parser *p, const Ranges *ranges) {
     Lexer *l = p->lexer;
     Token token = l->next;
@@ -288,11 +282,7 @@ static Value *parse_scan(Parser *p, const Ranges *ranges) {
     const Scalar *body = parse_body(p, ranges);
     expect(l, ")");
     require_combines(p, token, combine, body->type);
-    Type type = body->type;
-    if (!type_only_stores(type)) return graph_scan(p->g, ranges->extents, body, axis, combine);
-    Value *wide = graph_scan(p->g, ranges->extents, scalar_cast(p->g, TYPE_F32, body), axis, combine);
-    return graph_compute(p->g, wide->shape,
-                         scalar_cast(p->g, type, load(p->g, wide, axes_of(p->g, wide->shape.rank))));
+    return graph_scan(p->g, ranges->extents, body, axis, combine);
 }
 
 // The keys range over an axis that takes the place of the value's last.
