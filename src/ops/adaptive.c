@@ -1,5 +1,5 @@
 // Pools to a given size. Window i of m, along an axis of n, covers floor(i * n / m) to ceil((i + 1) * n / m).
-#include "ops/ops.h"
+#include "ops/window.h"
 
 typedef struct {
     Shape result, extents;

@@ -2,7 +2,8 @@
 #include <math.h>
 
 #include "ir/transform.h"
-#include "ops/ops.h"
+#include "ops/attention.h"
+#include "ops/normalize.h"
 
 Value *op_share_heads(Graph *g, Value *x, const Expr *heads) {
     if (sizes_equal(g, x->shape.at[1], heads)) return x;
@@ -85,8 +86,8 @@ Value *op_rotate(Graph *g, Value *x, Value *cosines, Value *sines, bool interlea
                           {"c", op_unsqueeze(g, cosines, one_axis(1))},
                           {"s", op_unsqueeze(g, sines, one_axis(1))}};
     ensure_broadcasts(g, "the cosines", operands[2].value, operands[0].value->shape);
-    Value *members[] = {op_unsqueeze(g, op_formula(g, "c * x - s * y", 4, operands), one_axis(member)),
-                        op_unsqueeze(g, op_formula(g, "s * x + c * y", 4, operands), one_axis(member))};
-    parts.items[0] = op_flatten(g, op_concat(g, (Values){members, 2}, member), 3, 5);
+    Value *members[] = {op_formula(g, "c * x - s * y", 4, operands),
+                        op_formula(g, "s * x + c * y", 4, operands)};
+    parts.items[0] = op_flatten(g, op_stack(g, (Values){members, 2}, member), 3, 5);
     return op_concat(g, parts, 3);
 }

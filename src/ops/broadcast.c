@@ -86,3 +86,13 @@ Value *op_broadcast_to(Graph *g, Value *x, Shape shape) {
     ensure_broadcasts(g, "a tensor", x, shape);
     return graph_compute(g, shape, load_broadcast(g, x, &shape));
 }
+
+Value *op_along_axis(Graph *g, Value *vector, const Value *x, int axis) {
+    return op_unsqueeze(g, vector, axis_range(1, x->shape.rank - axis));
+}
+
+Value *op_per_channel(Graph *g, const char *what, Value *vector, const Value *x) {
+    require_rank(g, "the input", x, 2, MAX_RANK);
+    ensure_shape(g, what, vector, SHAPE(x->shape.at[1]));
+    return op_along_axis(g, vector, x, 1);
+}

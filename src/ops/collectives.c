@@ -92,8 +92,7 @@ Value *op_all_reduce(Graph *g, Value *x, Across how, RankGroups groups) {
         return combine_peers(g, stack_peers(g, PLIANT_ALL_GATHER, x, groups, x->shape), how);
 
     const Expr *padded = expr_scale(a, expr_ceil_div(a, count, expr_int(a, groups.size)), groups.size);
-    Value *flat = op_pad(g, op_reshape(g, x, SHAPE(count)), SHAPE(zero), SHAPE(expr_sub(a, padded, count)),
-                         scalar_of(g, x->type, 0));
+    Value *flat = op_pad_end(g, op_reshape(g, x, SHAPE(count)), 0, expr_sub(a, padded, count));
     Value *part = combine_peers(g, trade_parts(g, flat, 0, groups, x->shape), how);
     return op_reshape(g, op_narrow(g, op_all_gather(g, part, 0, groups), 0, zero, count), x->shape);
 }

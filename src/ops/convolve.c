@@ -1,5 +1,5 @@
 // Convolution and its transpose.
-#include "ops/ops.h"
+#include "ops/window.h"
 
 static void check_weights(Graph *g, const Value *x, const Value *weights, const Expr *groups,
                           const Window *window) {
@@ -74,29 +74,6 @@ static Value *interleave_phases(Graph *g, Value *y, const Expr *channels, const 
     return y;
 }
 
-Value *op_overlap_add(Graph *g, Value *windows, const Window *window, Shape space) {
-    Arith *a = g->arith;
-    int rank = space.rank;
-    ensure_sizes(g, &space);
-    Shape source = SHAPE(g->axes[0]), taps = reduction_axes_of(g, rank);
-    const Expr *reaches = expr_int(a, 1);
-    for (int k = 0; k < rank; k++) {
-        const Expr *start = expr_sub(a, expr_add(a, g->axes[1 + k], window->before.at[k]),
-                                     expr_mul(a, taps.at[k], window->dilations.at[k]));
-        const Expr *which = expr_div(a, start, window->strides.at[k]);
-        reaches = expr_and(a, reaches, expr_eq(a, expr_mod(a, start, window->strides.at[k]), expr_int(a, 0)));
-        reaches = expr_and(a, reaches, expr_in_range(a, which, windows->shape.at[1 + k]));
-        shape_append(g, &source, which);
-    }
-    Value *wide = op_widen(g, windows);
-    const Scalar *term = load(g, wide, shape_join(g, shape_join(g, source, taps), SHAPE(g->axes[1 + rank])));
-    term = scalar_select(g, scalar_condition(g, reaches), term, scalar_of(g, wide->type, 0));
-    Shape shape = shape_join(g, shape_join(g, SHAPE(windows->shape.at[0]), space),
-                             SHAPE(windows->shape.at[1 + 2 * rank]));
-    Value *sums = graph_compute(g, shape, scalar_reduce(g, FN_ADD, window->kernel, term));
-    return op_cast(g, windows->type, op_move_axis(g, sums, 1 + rank, 1));
-}
-
 // The general way: each pixel makes a window of its own, and these overlap.
 static Value *spread_windows(Graph *g, Value *x, Value *weights, const Expr *groups, const Window *window) {
     Arith *a = g->arith;
@@ -154,4 +131,8 @@ Value *op_conv_transpose(Graph *g, Value *x, Value *weights, const Expr *groups,
         after.at[2 + k] = expr_sub(a, end, y->shape.at[2 + k]);
     }
     return op_pad(g, y, before, after, scalar_of(g, y->type, 0));
+}
+
+Value *op_add_bias(Graph *g, Value *y, Value *bias) {
+    return bias ? op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y)) : y;
 }

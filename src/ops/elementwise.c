@@ -51,7 +51,7 @@ Value *op_pow(Graph *g, Value *x, Value *exponent) {
 
 Value *op_scale(Graph *g, Value *x, double factor) {
     if (factor == 1) return x;
-    Value *real = type_is_float(x->type) ? op_widen(g, x) : op_cast(g, TYPE_F64, x);
+    Value *real = op_as_real(g, x);
     return op_cast(g, x->type, op_mul(g, real, op_scalar(g, real->type, factor)));
 }
 
@@ -79,6 +79,10 @@ Value *op_reinterpret(Graph *g, Type type, Value *x) {
 }
 
 Value *op_widen(Graph *g, Value *x) { return type_only_stores(x->type) ? op_cast(g, TYPE_F32, x) : x; }
+
+Value *op_as_real(Graph *g, Value *x) {
+    return type_is_float(x->type) ? op_widen(g, x) : op_cast(g, TYPE_F64, x);
+}
 
 Value *op_triangle(Graph *g, Value *x, const Expr *above, bool upper) {
     Arith *a = g->arith;

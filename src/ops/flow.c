@@ -2,7 +2,7 @@
 #include "ir/flow.h"
 
 #include "ir/transform.h"
-#include "ops/ops.h"
+#include "ops/flow.h"
 
 // A body is built up to a few times, and so is each loop inside it each time.
 enum { MAX_LOOP_DEPTH = 8 };
@@ -247,13 +247,4 @@ Values op_loop(Graph *g, Loop loop) {
         leave_regions(g, g->region->outer);
         g->effects.count = first;
     }
-}
-
-Value *op_slice_at(Graph *g, Value *x, int axis, const Expr *index) {
-    Shape shape = shape_splice(g, &x->shape, axis, (Shape){0}), axes = axes_of(g, shape.rank);
-    Shape position = shape_join(g, shape_join(g, shape_part(&axes, 0, axis), SHAPE(index)),
-                                shape_part(&axes, axis, axes.rank));
-    // In a loop that never runs, there may be nothing to read.
-    return graph_compute(g, shape,
-                         expr_is(x->shape.at[axis], 0) ? scalar_of(g, x->type, 0) : load(g, x, position));
 }

@@ -1,6 +1,6 @@
 // The discrete Fourier transform, as a product with a table of waves.
+#include "ops/fourier.h"
 #include "ir/text_form.h"
-#include "ops/ops.h"
 
 // [input, its part, output, its part]: what the one adds to the other. Part 0 is real and part 1 imaginary.
 static Value *waves(Graph *g, Shape shape, Fourier how) {

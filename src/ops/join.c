@@ -53,6 +53,16 @@ Value *op_concat(Graph *g, Values pieces, int axis) {
     return graph_compute(g, shape, choose_piece(g, filled.items, filled.count, axis));
 }
 
+Value *op_stack(Graph *g, Values pieces, int axis) {
+    int rank = pieces.items[0]->shape.rank;
+    Values slices = {0};
+    each (piece, pieces) {
+        require_rank(g, "each piece", *piece, rank, rank);
+        push(g, &slices, op_unsqueeze(g, *piece, one_axis(axis)));
+    }
+    return op_concat(g, slices, axis);
+}
+
 static Shape padded_shape(Graph *g, const Value *x, const Shape *before, const Shape *after) {
     Arith *a = g->arith;
     Shape shape = x->shape;
@@ -81,6 +91,16 @@ Value *op_pad(Graph *g, Value *x, Shape before, Shape after, const Scalar *fill)
     }
     if (expr_is(inside, 1)) return x;
     return graph_compute(g, shape, scalar_select(g, scalar_condition(g, inside), load(g, x, position), fill));
+}
+
+Value *op_pad_axis(Graph *g, Value *x, int axis, const Expr *before, const Expr *after, const Scalar *fill) {
+    Shape none = shape_filled(g, x->shape.rank, 0);
+    return op_pad(g, x, shape_splice(g, &none, axis, SHAPE(before)),
+                  shape_splice(g, &none, axis, SHAPE(after)), fill);
+}
+
+Value *op_pad_end(Graph *g, Value *x, int axis, const Expr *amount) {
+    return op_pad_axis(g, x, axis, expr_int(g->arith, 0), amount, scalar_of(g, x->type, 0));
 }
 
 // Brings any index into [0, size).

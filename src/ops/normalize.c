@@ -1,5 +1,5 @@
 // Softmax and the norms, spelled as exporters spell them, so that the passes have one form to recognise.
-#include "ops/ops.h"
+#include "ops/normalize.h"
 
 static Value *minus_maximum(Graph *g, Value *x, int axis) {
     x = op_widen(g, x);
@@ -28,8 +28,12 @@ Moments op_moments(Graph *g, Value *x, AxisSet axes) {
     return (Moments){mean, centered, op_mean(g, op_mul(g, centered, centered), axes)};
 }
 
-Value *op_deviation(Graph *g, Value *variance, double epsilon) {
+static Value *deviation(Graph *g, Value *variance, double epsilon) {
     return op_unary(g, FN_SQRT, op_add(g, variance, op_scalar(g, variance->type, epsilon)));
+}
+
+Value *op_inverse_deviation(Graph *g, Value *variance, double epsilon) {
+    return FORMULA(g, "1 / x", {"x", deviation(g, variance, epsilon)});
 }
 
 static Value *scale_and_shift(Graph *g, Value *x, Norm norm) {
@@ -45,7 +49,7 @@ static Value *scale_and_shift(Graph *g, Value *x, Norm norm) {
 }
 
 static Value *normalize(Graph *g, Value *x, Value *variance, Norm norm) {
-    return scale_and_shift(g, op_div(g, x, op_deviation(g, variance, norm.epsilon)), norm);
+    return scale_and_shift(g, op_div(g, x, deviation(g, variance, norm.epsilon)), norm);
 }
 
 Value *op_layer_norm(Graph *g, Value *x, AxisSet axes, Norm norm) {
@@ -58,12 +62,6 @@ Value *op_rms_norm(Graph *g, Value *x, AxisSet axes, Norm norm) {
     return op_cast(g, x->type, normalize(g, wide, op_mean(g, op_mul(g, wide, wide), axes), norm));
 }
 
-Value *op_per_channel(Graph *g, const char *what, Value *vector, const Value *x) {
-    require_rank(g, "the input", x, 2, MAX_RANK);
-    ensure_shape(g, what, vector, SHAPE(x->shape.at[1]));
-    return op_unsqueeze(g, vector, axis_range(1, x->shape.rank - 1));
-}
-
 static Norm norm_per_channel(Graph *g, Norm norm, const Value *x) {
     if (norm.scale) norm.scale = op_per_channel(g, "the scale", norm.scale, x);
     if (norm.bias) norm.bias = op_per_channel(g, "the bias", norm.bias, x);
@@ -72,9 +70,11 @@ static Norm norm_per_channel(Graph *g, Norm norm, const Value *x) {
 
 Value *op_group_norm(Graph *g, Value *x, const Expr *groups, Norm norm) {
     require_rank(g, "the input", x, 2, MAX_RANK);
-    const Expr *group_size = groups == x->shape.at[1]
-                                 ? expr_int(g->arith, 1)
-                                 : divide_evenly(g, "the number of channels", x->shape.at[1], groups);
+    const Expr *group_size = expr_int(g->arith, 1);
+    if (groups != x->shape.at[1]) {
+        ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), groups), "there cannot be %E groups", groups);
+        group_size = divide_evenly(g, "the number of channels", x->shape.at[1], groups);
+    }
     Value *grouped = op_reshape(g, op_widen(g, x), shape_splice(g, &x->shape, 1, SHAPE(groups, group_size)));
     Value *y = op_layer_norm(g, grouped, axis_range(2, grouped->shape.rank), (Norm){.epsilon = norm.epsilon});
     return op_cast(g, x->type, scale_and_shift(g, op_reshape(g, y, x->shape), norm_per_channel(g, norm, x)));
@@ -87,6 +87,6 @@ Value *op_batch_norm(Graph *g, Value *x, Value *mean, Value *variance, Norm norm
     norm = norm_per_channel(g, norm, x);
     // The division is done once for each channel, where it usually folds, and not once for each element.
     Value *scale = norm.scale ? op_cast(g, wide->type, norm.scale) : op_scalar(g, wide->type, 1);
-    norm.scale = op_div(g, scale, op_deviation(g, variance, norm.epsilon));
+    norm.scale = op_div(g, scale, deviation(g, variance, norm.epsilon));
     return op_cast(g, x->type, scale_and_shift(g, op_sub(g, wide, mean), norm));
 }

@@ -25,9 +25,8 @@ static Value *direct(Graph *g, Ragged r, RankGroups groups) {
 
 // Each peer gets the entries of the vectors that concern it, all in one exchange.
 static Values trade_slots(Graph *g, Values vectors, RankGroups groups, Shape agreed) {
-    Values columns = {0}, traded = {0};
-    each (vector, vectors) push(g, &columns, op_unsqueeze(g, *vector, one_axis(1)));
-    Value *table = op_exchange(g, PLIANT_ALL_TO_ALL, op_concat(g, columns, 1), groups, agreed);
+    Values traded = {0};
+    Value *table = op_exchange(g, PLIANT_ALL_TO_ALL, op_stack(g, vectors, 1), groups, agreed);
     for (int k = 0; k < vectors.count; k++) push(g, &traded, op_slice_at(g, table, 1, expr_int(g->arith, k)));
     return traded;
 }

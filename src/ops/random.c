@@ -4,7 +4,8 @@
 
 #include "ir/flow.h"
 #include "ir/text_form.h"
-#include "ops/ops.h"
+#include "ops/normalize.h"
+#include "ops/random.h"
 
 // Number `counter` of the SplitMix64 sequence that starts at `key`.
 static const Scalar *mix(Graph *g, const Scalar *key, const Scalar *counter) {

@@ -1,5 +1,6 @@
 // Recurrent layers. The inputs of all steps are projected at once, so a step multiplies only its state.
-#include "ops/ops.h"
+#include "ops/recurrent.h"
+#include "ops/flow.h"
 
 static const int GATE_COUNTS[] = {[RECURRENT_PLAIN] = 1, [RECURRENT_GRU] = 3, [RECURRENT_LSTM] = 4};
 
@@ -106,15 +107,6 @@ static Value *checked(Graph *g, const char *what, Value *x, Type type, Shape sha
     return op_widen(g, x);
 }
 
-static void ensure_lengths(Graph *g, Value *lengths, const Expr *batch, const Expr *steps) {
-    ensure_shape(g, "the lengths", lengths, SHAPE(batch));
-    const Scalar *length = scalar_cast(g, TYPE_I64, load(g, lengths, axes_of(g, 1)));
-    const Scalar *low = scalar_binary(g, FN_LE, scalar_of(g, TYPE_I64, 0), length);
-    ensure_each(g, SHAPE(batch),
-                scalar_binary(g, FN_AND, low, scalar_binary(g, FN_LE, length, scalar_index(g, steps))),
-                "the length %V is not from 0 to %E", length, steps);
-}
-
 RecurrentResult op_recurrent(Graph *g, Value *x, Recurrent layer, bool wants_steps) {
     Arith *a = g->arith;
     require_rank(g, "the input", x, 3, 3);
@@ -129,7 +121,10 @@ RecurrentResult op_recurrent(Graph *g, Value *x, Recurrent layer, bool wants_ste
     layer.state_bias = checked(g, "the bias of the state", layer.state_bias, type, SHAPE(gates));
     if (layer.peepholes)
         layer.peepholes = checked(g, "the peepholes", layer.peepholes, type, SHAPE(expr_scale(a, width, 3)));
-    if (layer.lengths) ensure_lengths(g, layer.lengths, batch, steps);
+    if (layer.lengths) {
+        ensure_shape(g, "the lengths", layer.lengths, SHAPE(batch));
+        ensure_lengths(g, layer.lengths, steps);
+    }
 
     Value *weights =
         checked(g, "the weights of the input", layer.input_weights, type, SHAPE(gates, x->shape.at[2]));

@@ -1,7 +1,7 @@
 // Reductions and scans along axes.
 #include <math.h>
 
-#include "ops/ops.h"
+#include "ops/flow.h"
 
 typedef struct {
     Shape result, extents;
@@ -48,7 +48,7 @@ Value *op_mean(Graph *g, Value *x, AxisSet axes) {
 }
 
 Value *op_log_sum_exp(Graph *g, Value *x, AxisSet axes) {
-    Value *real = type_is_float(x->type) ? op_widen(g, x) : op_cast(g, TYPE_F64, x);
+    Value *real = op_as_real(g, x);
     // Subtracting an infinite maximum from itself would make NaN.
     Value *shift = FORMULA(g, "abs(most) < inf ? most : 0", {"most", op_reduce(g, FN_MAX, real, axes)});
     Value *sum = op_reduce(g, FN_ADD, op_unary(g, FN_EXP, op_sub(g, real, shift)), axes);
@@ -95,12 +95,28 @@ Value *op_scan(Graph *g, Function combine, Value *x, int axis, bool exclusive) {
             FUNCTION_INFO[combine].name, TYPES[x->type].name);
     Value *terms = op_widen(g, x);
     if (exclusive) {
-        Shape before = shape_filled(g, x->shape.rank, 0), after = before;
-        before.at[axis] = expr_int(g->arith, 1);
-        after.at[axis] = expr_int(g->arith, -1);
         const Scalar *identity = scalar_constant(g, terms->type, function_identity(combine, terms->type));
-        terms = op_pad(g, terms, before, after, identity);
+        terms = op_pad_axis(g, terms, axis, expr_int(g->arith, 1), expr_int(g->arith, -1), identity);
     }
     const Scalar *term = load(g, terms, axes_of(g, x->shape.rank));
     return op_cast(g, x->type, graph_scan(g, x->shape, term, axis, combine));
+}
+
+// After step k, each element covers the 2^(k + 1) that end at it.
+static void double_reach(Graph *g, Iteration *iteration, void *context) {
+    static const char LOG_ADD_EXP[] =
+        "from < 0 ? x : x == y ? x + 0.6931471805599453 : max(x, y) + log1p(exp(-abs(x - y)))";
+    int axis = *(const int *)context;
+    Value *x = iteration->carried.items[0], *size = op_size(g, x->shape.at[axis]);
+    Value *reach = FORMULA(g, "1 << k", {"k", op_size(g, iteration->index)});
+    Value *from = op_sub(g, op_iota(g, x->shape.at[axis]), reach);
+    Value *earlier = op_take(g, x, FORMULA(g, "max(from, 0)", {"from", from}), axis);
+    push(g, &iteration->next,
+         FORMULA(g, LOG_ADD_EXP, {"x", x}, {"y", earlier}, {"from", op_along_axis(g, from, x, axis)}));
+    iteration->go_on = truth_of(g, FORMULA(g, "2 * reach < size", {"reach", reach}, {"size", size}));
+}
+
+Value *op_log_scan_exp(Graph *g, Value *x, int axis) {
+    Loop loop = {.initial = {(Value *[]){op_widen(g, x)}, 1}, .body = double_reach, .context = &axis};
+    return op_cast(g, x->type, op_loop(g, loop).items[0]);
 }

@@ -1,7 +1,7 @@
-// Resampling along one axis. The filters are separable, so more axes take one call each.
+// Nearest, linear and cubic filters: along one axis, since they are separable, or at scattered places.
 #include <math.h>
 
-#include "ops/ops.h"
+#include "ops/resize.h"
 
 static Value *real(Graph *g, double value) { return op_scalar(g, TYPE_F32, value); }
 
@@ -119,19 +119,4 @@ Value *op_sample(Graph *g, Value *x, Value *const *places, Filter filter, Outsid
                 {"w", weights->shape.rank ? op_unsqueeze(g, weights, channel) : weights});
     Value *sums = op_squeeze(g, op_reduce(g, FN_ADD, samples, tap_axes), tap_axes);
     return op_cast(g, x->type, op_move_axis(g, sums, rank + 1, 1));
-}
-
-Value *op_grid_sample(Graph *g, Value *x, Value *grid, Filter filter, Outside outside, bool align_corners) {
-    require_rank(g, "the input", x, 3, MAX_RANK / 2);
-    int rank = x->shape.rank - 2;
-    require_rank(g, "the grid", grid, rank + 2, rank + 2);
-    Shape shape = shape_join(g, SHAPE(x->shape.at[0]), shape_part(&grid->shape, 1, rank + 1));
-    ensure_shape(g, "the grid", grid, shape_join(g, shape, shape_filled(g, 1, rank)));
-    grid = op_cast(g, op_widen(g, x)->type, grid);
-    Value *places[MAX_RANK];
-    for (int k = 0; k < rank; k++)
-        places[k] = FORMULA(g, align_corners ? "(x + 1) / 2 * (n - 1)" : "((x + 1) * n - 1) / 2",
-                            {"x", op_slice_at(g, grid, rank + 1, expr_int(g->arith, rank - 1 - k))},
-                            {"n", op_size_as(g, grid->type, x->shape.at[2 + k])});
-    return op_sample(g, x, places, filter, outside, align_corners);
 }

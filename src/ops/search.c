@@ -1,5 +1,5 @@
 // Sorting, and the ops whose size depends on what they find.
-#include "ops/ops.h"
+#include "ops/flow.h"
 
 static const Scalar *entry(Graph *g, Value *vector) { return load(g, vector, axes_of(g, 1)); }
 
@@ -105,9 +105,7 @@ static Value *order_rows(Graph *g, Value *rows) {
 // Whether each row is the first, or differs from the one before. NaNs count as equal.
 static Value *starts_run(Graph *g, Value *rows) {
     Arith *a = g->arith;
-    const Expr *zero = expr_int(a, 0);
-    Value *previous = op_pad(g, rows, SHAPE(expr_int(a, 1), zero), SHAPE(expr_int(a, -1), zero),
-                             scalar_of(g, rows->type, 0));
+    Value *previous = op_pad_axis(g, rows, 0, expr_int(a, 1), expr_int(a, -1), scalar_of(g, rows->type, 0));
     Value *differs = FORMULA(g, "x != y && (x == x || y == y)", {"x", rows}, {"y", previous});
     Value *changes = op_squeeze(g, op_reduce(g, FN_OR, differs, one_axis(1)), one_axis(1));
     return op_binary(g, FN_OR, changes, op_binary(g, FN_EQ, op_iota(g, rows->shape.at[0]), integer(g, 0)));

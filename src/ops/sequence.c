@@ -1,4 +1,5 @@
 #include "ops/sequence.h"
+#include "ops/flow.h"
 
 // A sequence of a known length is made item by item, up to here.
 enum { MAX_UNROLLED_ITEMS = 256 };

@@ -76,6 +76,14 @@ void ensure_shape(Graph *g, const char *what, const Value *x, Shape expected) {
                what, &expected, &x->shape);
 }
 
+void ensure_lengths(Graph *g, Value *lengths, const Expr *most) {
+    const Scalar *length = scalar_cast(g, TYPE_I64, load(g, lengths, axes_of(g, 1)));
+    const Scalar *low = scalar_binary(g, FN_LE, scalar_of(g, TYPE_I64, 0), length);
+    const Scalar *high = scalar_binary(g, FN_LE, length, scalar_index(g, most));
+    ensure_each(g, lengths->shape, scalar_binary(g, FN_AND, low, high), "the length %V is not from 0 to %E",
+                length, most);
+}
+
 const Expr *divide_evenly(Graph *g, const char *what, const Expr *size, const Expr *divisor) {
     Arith *a = g->arith;
     const Expr *quotient = expr_exact_quotient(a, size, divisor);

@@ -59,6 +59,15 @@ Value *op_narrow(Graph *g, Value *x, int axis, const Expr *start, const Expr *le
     return remap_axis(g, x, axis, length, expr_add(g->arith, start, g->axes[axis]));
 }
 
+Value *op_slice_at(Graph *g, Value *x, int axis, const Expr *index) {
+    Shape shape = shape_splice(g, &x->shape, axis, (Shape){0}), axes = axes_of(g, shape.rank);
+    Shape position = shape_join(g, shape_join(g, shape_part(&axes, 0, axis), SHAPE(index)),
+                                shape_part(&axes, axis, axes.rank));
+    // In a loop that never runs, there may be nothing to read.
+    return graph_compute(g, shape,
+                         expr_is(x->shape.at[axis], 0) ? scalar_of(g, x->type, 0) : load(g, x, position));
+}
+
 Values op_split(Graph *g, Value *x, int axis, Exprs lengths) {
     Arith *a = g->arith;
     const Expr *zero = expr_int(a, 0), *total = zero, *start = zero;

@@ -1,5 +1,5 @@
 // The geometry of sliding windows, and pooling.
-#include "ops/ops.h"
+#include "ops/window.h"
 
 static Shape space_of(const Shape *shape) { return shape_part(shape, 2, shape->rank); }
 

@@ -3,6 +3,7 @@
 
 #include "import/call.h"
 #include "import/onnx/model.h"
+#include "ops/window.h"
 
 typedef struct {
     Job *job;

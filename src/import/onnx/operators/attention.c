@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "import/onnx/importer.h"
+#include "ops/attention.h"
+#include "ops/normalize.h"
 
 // An input as [batch, heads, tokens, size]. It may come as [batch, tokens, heads * size].
 static Value *with_heads(Graph *g, Call *c, const char *name, const char *heads_name) {
@@ -21,9 +23,8 @@ static Value *mask_bias(Graph *g, Value *mask, const Expr *keys, Type type) {
     int last = mask->shape.rank - 1;
     ensure(g, expr_le(g->arith, mask->shape.at[last], keys), "the mask %S is longer than the %E keys",
            &mask->shape, keys);
-    Shape before = shape_filled(g, last + 1, 0), after = before;
-    after.at[last] = expr_sub(g->arith, keys, mask->shape.at[last]);
-    return op_pad(g, bias, before, after, scalar_of(g, type, -INFINITY));
+    const Expr *missing = expr_sub(g->arith, keys, mask->shape.at[last]);
+    return op_pad_axis(g, bias, last, expr_int(g->arith, 0), missing, scalar_of(g, type, -INFINITY));
 }
 
 static Value *attention_bias(Graph *g, Call *c, Value *q, const Value *k) {

@@ -82,11 +82,7 @@ static void split_by_tensor(Graph *g, Splitting *s, Value *lengths) {
     const Expr *size = s->x->shape.at[s->axis];
     s->lengths = op_cast(g, TYPE_I64, lengths);
     s->ends = op_scan(g, FN_ADD, s->lengths, 0, false);
-    const Scalar *length = load(g, s->lengths, axes_of(g, 1));
-    const Scalar *low = scalar_binary(g, FN_LE, scalar_of(g, TYPE_I64, 0), length);
-    ensure_each(g, lengths->shape,
-                scalar_binary(g, FN_AND, low, scalar_binary(g, FN_LE, length, scalar_index(g, size))),
-                "a part cannot have the length %V", length);
+    ensure_lengths(g, s->lengths, size);
     const Expr *total =
         graph_size(g, only_element(g, op_reduce(g, FN_ADD, s->lengths, one_axis(0))), NULL, NULL);
     ensure(g, expr_eq(g->arith, total, size), "parts that add up to %E cannot make a size of %E", total,

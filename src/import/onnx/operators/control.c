@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/onnx/containers.h"
+#include "ops/flow.h"
 
 static Value *identity(Graph *g, Call *c) {
     (void)g;

@@ -1,5 +1,6 @@
 // Ops that work element by element.
 #include "import/onnx/importer.h"
+#include "ops/quantize.h"
 
 static Value *convert(Graph *g, Call *c, Type type) {
     Value *x = tensor(c, "x");

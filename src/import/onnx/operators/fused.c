@@ -1,6 +1,7 @@
 // The fused layers that ONNX Runtime's optimiser writes. They are spelled out here, and the passes fuse them
 // anew.
 #include "import/onnx/importer.h"
+#include "ops/normalize.h"
 
 static Value *plus(Graph *g, Value *x, Value *optional_term) {
     return optional_term ? op_add(g, x, op_widen(g, optional_term)) : x;

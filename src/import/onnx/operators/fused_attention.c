@@ -1,5 +1,6 @@
 // ONNX Runtime's own attention ops.
 #include "import/onnx/importer.h"
+#include "ops/attention.h"
 
 // Where the tokens at `places` may look, of those at 0 up to `keys`. A window counts the token itself.
 static Value *causal_bias(Graph *g, Value *bias, Value *places, const Expr *keys, int64_t window, Type type) {
@@ -19,8 +20,7 @@ static Value *unmasked(Graph *g, Value *mask, const Expr *batch, const Expr *key
     const Expr *count = mask->shape.at[0];
     ensure(g, expr_or(a, expr_eq(a, count, batch), expr_eq(a, count, expr_scale(a, batch, 2))),
            "a mask of %E lengths does not fit a batch of %E", count, batch);
-    mask = op_pad(g, op_cast(g, TYPE_I64, mask), shape_filled(g, 1, 0),
-                  SHAPE(expr_sub(a, expr_scale(a, batch, 2), count)), scalar_of(g, TYPE_I64, 0));
+    mask = op_pad_end(g, op_cast(g, TYPE_I64, mask), 0, expr_sub(a, expr_scale(a, batch, 2), count));
     mask = op_unsqueeze(g, mask, axis_range(1, 4));
     return FORMULA(g, "start <= key && key < end", {"key", op_iota(g, keys)},
                    {"end", op_narrow(g, mask, 0, expr_int(a, 0), batch)},
@@ -70,13 +70,11 @@ static Value *self_attention(Graph *g, Call *c) {
     if (past)
         ensure(g, expr_eq(a, past->shape.at[0], expr_int(a, 2)), "the past %S must hold keys and values",
                &past->shape);
-    Value **qkv = parts.items, *present[2];
+    Value **qkv = parts.items;
     for (int k = 0; k < 3; k++) qkv[k] = op_split_heads(g, qkv[k], one_size(c, "num_heads"));
-    for (int k = 0; k < 2; k++) {
+    for (int k = 0; k < 2; k++)
         qkv[k + 1] = op_after_past(g, past ? op_slice_at(g, past, 0, expr_int(a, k)) : NULL, qkv[k + 1]);
-        present[k] = op_unsqueeze(g, qkv[k + 1], one_axis(0));
-    }
-    if (wants_output(c, 1)) set_output(c, 1, op_concat(g, (Values){present, 2}, 0));
+    if (wants_output(c, 1)) set_output(c, 1, op_stack(g, (Values){qkv + 1, 2}, 0));
     return attend(g, c, qkv[0], qkv[1], qkv[2], past ? past->shape.at[3] : expr_int(a, 0));
 }
 
@@ -141,16 +139,14 @@ static Value *rotary_embedding(Graph *g, Call *c) {
 static Value *write_cache(Graph *g, Value *past, Value *fresh, Value *starts, const Expr *length) {
     Arith *a = g->arith;
     Value *all = op_after_past(g, past, fresh);
-    Shape before = shape_filled(g, 4, 0), after = before, shape = all->shape;
-    after.at[2] = expr_int(a, 1);
+    Shape shape = all->shape;
     shape.at[2] = length;
     Value *from = FORMULA(g, "max(min(t < start ? t : t - start + old, end), 0)",
                           {"t", op_unsqueeze(g, op_iota(g, length), one_axis(1))},
                           {"start", op_unsqueeze(g, starts, axis_range(1, 4))},
                           {"old", op_size(g, past ? past->shape.at[2] : expr_int(a, 0))},
                           {"end", op_size(g, all->shape.at[2])});
-    return op_take_elements(g, op_pad(g, all, before, after, scalar_of(g, all->type, 0)),
-                            op_expand(g, from, shape), 2);
+    return op_take_elements(g, op_pad_end(g, all, 2, expr_int(a, 1)), op_expand(g, from, shape), 2);
 }
 
 static void grouped_inputs(Graph *g, Call *c, Value **qkv) {

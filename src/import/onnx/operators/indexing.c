@@ -1,5 +1,6 @@
 // Gathers, scatters, sorting and selecting.
 #include "import/onnx/importer.h"
+#include "ops/quantize.h"
 
 static int data_axis(Call *c) { return constant_axis(c, "axis", tensor(c, "x")->shape.rank); }
 
@@ -70,18 +71,13 @@ static Value *unique(Graph *g, Call *c) {
     return found.values;
 }
 
-// A vector, shaped to broadcast along one axis of x.
-static Value *along_axis(Graph *g, Value *vector, const Value *x, int axis) {
-    return op_unsqueeze(g, vector, axis_range(1, x->shape.rank - axis));
-}
-
 static Value *reverse_sequence(Graph *g, Call *c) {
     Value *x = tensor(c, "x");
     int batch = constant_axis(c, "batch_axis", x->shape.rank),
         time = constant_axis(c, "time_axis", x->shape.rank);
     Value *lengths = op_spread(g, "the lengths", op_cast(g, TYPE_I64, tensor(c, "lengths")), x, batch, NULL);
     Value *from = FORMULA(g, "t < n ? n - 1 - t : t",
-                          {"t", along_axis(g, op_iota(g, x->shape.at[time]), x, time)}, {"n", lengths});
+                          {"t", op_along_axis(g, op_iota(g, x->shape.at[time]), x, time)}, {"n", lengths});
     return op_gather_elements(g, x, op_expand(g, from, x->shape), time);
 }
 
@@ -89,7 +85,7 @@ static Value *tensor_scatter(Graph *g, Call *c) {
     Value *x = tensor(c, "x"), *updates = tensor(c, "updates");
     int axis = data_axis(c);
     require_rank(g, "the update", updates, x->shape.rank, x->shape.rank);
-    Value *places = along_axis(g, op_iota(g, updates->shape.at[axis]), x, axis);
+    Value *places = op_along_axis(g, op_iota(g, updates->shape.at[axis]), x, axis);
     if (optional(c, "starts"))
         places = op_add(g, places, op_spread(g, "the write indices", tensor(c, "starts"), x, 0, NULL));
     if (choice(c, "mode", "linear circular"))

@@ -1,5 +1,7 @@
 // Products, softmax, normalisations and losses.
 #include "import/onnx/importer.h"
+#include "ops/normalize.h"
+#include "ops/window.h"
 
 static Value *matmul(Graph *g, Call *c) { return op_matmul(g, tensor(c, "a"), tensor(c, "b")); }
 
@@ -29,9 +31,8 @@ static Value *along_axis(Graph *g, Call *c, AlongAxis *apply) {
 
 static Value *mark_maximum(Graph *g, Value *x, int axis) {
     // One more element, which wins no tie, gives an empty axis a maximum.
-    Shape before = shape_filled(g, x->shape.rank, 0), after = before;
-    after.at[axis] = expr_int(g->arith, 1);
-    Value *padded = op_pad(g, x, before, after, scalar_constant(g, x->type, number_lowest(x->type)));
+    const Scalar *lowest = scalar_constant(g, x->type, number_lowest(x->type));
+    Value *padded = op_pad_axis(g, x, axis, expr_int(g->arith, 0), expr_int(g->arith, 1), lowest);
     Value *position = op_squeeze(g, op_arg_reduce(g, FN_MAX, padded, axis, false), one_axis(axis));
     return op_cast(g, x->type, op_one_hot(g, position, x->shape.at[axis], axis));
 }
@@ -53,9 +54,9 @@ static Value *layer_norm(Graph *g, Call *c) {
     if (wants_output(c, 1) || wants_output(c, 2)) {
         Type type = onnx_type(g, constant_integer(c, "stash_type"));
         Moments moments = op_moments(g, x, trailing_axes(c, x));
-        Value *deviation = op_deviation(g, moments.variance, constant_real(c, "epsilon"));
+        Value *inverse = op_inverse_deviation(g, moments.variance, constant_real(c, "epsilon"));
         set_output(c, 1, op_cast(g, type, moments.mean));
-        set_output(c, 2, op_cast(g, type, FORMULA(g, "1 / x", {"x", deviation})));
+        set_output(c, 2, op_cast(g, type, inverse));
     }
     return op_layer_norm(g, x, trailing_axes(c, x), norm_of(c));
 }
@@ -75,7 +76,6 @@ static Value *group_norm(Graph *g, Call *c) {
     Value *x = tensor(c, "x");
     Norm norm = norm_of(c);
     const Expr *groups = one_size(c, "num_groups");
-    ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), groups), "there cannot be %E groups", groups);
     if (c->op->since < 21) { // one scale and bias for each group
         require_rank(g, "the input", x, 2, MAX_RANK);
         ensure_shape(g, "the scale", norm.scale, SHAPE(groups));

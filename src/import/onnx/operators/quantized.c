@@ -1,5 +1,7 @@
 // Quantised tensors, and products of them.
 #include "import/onnx/importer.h"
+#include "ops/quantize.h"
+#include "ops/window.h"
 
 // A scale or a zero point, shaped to broadcast against x. NULL if it is absent.
 static Value *along(Graph *g, Call *c, const char *name, const Value *x, int64_t axis, const Expr *block) {
@@ -99,8 +101,7 @@ static Value *conv_integer(Graph *g, Call *c) {
     Window window = window_of(g, c);
     x = op_center(g, x, along(g, c, "x_zero", x, 1, NULL));
     weights = op_center(g, weights, along(g, c, "w_zero", weights, 0, NULL));
-    Value *sums = op_conv(g, x, weights, one_size(c, "group"), &window);
-    return bias ? op_add(g, sums, op_per_channel(g, "the bias", bias, sums)) : sums;
+    return op_add_bias(g, op_conv(g, x, weights, one_size(c, "group"), &window), bias);
 }
 
 static Value *conv_linear(Graph *g, Call *c) {

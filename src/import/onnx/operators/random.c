@@ -1,4 +1,5 @@
 // Random tensors. They follow the seed of the run, and ignore that of the node.
+#include "ops/random.h"
 #include "import/onnx/importer.h"
 
 typedef Value *Draw(Graph *g, Type type, Shape shape);

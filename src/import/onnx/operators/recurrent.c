@@ -3,6 +3,7 @@
 
 #include "import/onnx/importer.h"
 #include "ir/interpret.h"
+#include "ops/recurrent.h"
 
 // Activations are the ops of the same name, or one of these two, which are ops no longer.
 static const Operator RETIRED_ACTIVATIONS[] = {
@@ -107,16 +108,15 @@ static Value *recurrent(Graph *g, Call *c, RecurrentKind kind, int activations, 
         RecurrentResult result = op_recurrent(g, x, layer, wants_output(c, 0));
         Value *parts[] = {result.steps, result.hidden, result.memory};
         for (int k = 0; k < COUNT_OF(parts); k++)
-            if (parts[k]) push(g, &outputs[k], op_unsqueeze(g, parts[k], one_axis(!k)));
+            if (parts[k]) push(g, &outputs[k], parts[k]);
     }
     Value *joined[3] = {0};
     for (int k = 0; k < COUNT_OF(outputs); k++) {
         if (!outputs[k].count) continue;
-        joined[k] = op_concat(g, outputs[k], !k);
+        joined[k] = op_stack(g, outputs[k], k == 0 ? 1 : 0); // the steps come before the directions
         if (batch_first) joined[k] = op_move_axis(g, joined[k], joined[k]->shape.rank - 2, 0);
-        set_output(c, k, joined[k]);
     }
-    return joined[0];
+    return set_outputs(c, (Values){joined, COUNT_OF(joined)});
 }
 
 static Value *plain(Graph *g, Call *c) { return recurrent(g, c, RECURRENT_PLAIN, 1, "Tanh"); }

@@ -19,14 +19,12 @@ static Value *combined(Graph *g, const Call *c, Value *x, AxisSet axes) {
     return op_reduce(g, c->op->function, c->op->formula ? FORMULA(g, c->op->formula, {"x", x}) : x, axes);
 }
 
-static Value *as_real(Graph *g, Value *x) { return type_is_float(x->type) ? x : op_cast(g, TYPE_F64, x); }
-
 static Value *root_of_combined(Graph *g, const Call *c, Value *x, AxisSet axes) {
-    return op_unary(g, FN_SQRT, combined(g, c, as_real(g, x), axes));
+    return op_unary(g, FN_SQRT, combined(g, c, op_as_real(g, x), axes));
 }
 
 static Value *log_of_combined(Graph *g, const Call *c, Value *x, AxisSet axes) {
-    return op_unary(g, FN_LOG, combined(g, c, as_real(g, x), axes));
+    return op_unary(g, FN_LOG, combined(g, c, op_as_real(g, x), axes));
 }
 
 static Value *averaged(Graph *g, const Call *c, Value *x, AxisSet axes) {

@@ -1,4 +1,5 @@
 // Resize and Upsample. Coordinates are computed in f32, as other runtimes do, since that decides ties.
+#include "ops/resize.h"
 #include "import/onnx/importer.h"
 
 typedef enum {
@@ -120,7 +121,7 @@ static Value *resize_as(Graph *g, Call *c, Mapping mapping, Resampling how) {
         how.shrink = flag(c, "antialias") ? target->scale : NULL;
         x = op_resample(g, x, target->axis, at, &how);
         if (mapping != CROP) continue;
-        at = op_unsqueeze(g, at, axis_range(1, x->shape.rank - target->axis));
+        at = op_along_axis(g, at, x, target->axis);
         outside = FORMULA(g, "outside || at < 0 || at > n - 1", {"outside", outside}, {"at", at}, {"n", n});
     }
     if (mapping != CROP) return x;

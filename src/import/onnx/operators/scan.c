@@ -1,5 +1,6 @@
 // Scan: a loop over the slices of some tensors.
 #include "import/onnx/containers.h"
+#include "ops/flow.h"
 
 typedef struct {
     Call *c;
@@ -95,10 +96,7 @@ static void scan_member(Graph *g, Iteration *iteration, void *context) {
     }
     Values results = scan_tensors(g, c, inputs, "directions");
     for (int k = 0; k < results.count; k++) {
-        Value *y = results.items[k];
-        Shape before = shape_filled(g, y->shape.rank, 0), after = before;
-        if (k >= states) after.at[0] = spare;
-        y = op_pad(g, y, before, after, scalar_of(g, y->type, 0));
+        Value *y = k < states ? results.items[k] : op_pad_end(g, results.items[k], 0, spare);
         push(g, &iteration->pieces, op_unsqueeze(g, y, one_axis(0)));
     }
 }

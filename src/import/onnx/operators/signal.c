@@ -1,5 +1,6 @@
 // Fourier transforms, and what goes with them.
 #include "import/onnx/importer.h"
+#include "ops/fourier.h"
 
 static Value *dft(Graph *g, Call *c) {
     Arith *a = g->arith;

@@ -1,5 +1,8 @@
 // Grids, regions and boxes in images.
 #include "import/onnx/importer.h"
+#include "ops/regions.h"
+#include "ops/resize.h"
+#include "ops/window.h"
 
 static Value *grid_sample(Graph *g, Call *c) {
     Filter filter =
@@ -75,7 +78,7 @@ static Value *deform_conv(Graph *g, Call *c) {
                            axis_range(2, x->shape.rank));
     Value *y = op_conv(g, op_flatten(g, taps, 1, 4), weights, one_size(c, "group"),
                        &(Window){ones, ones, ones, none, none});
-    return op_cast(g, x->type, bias ? op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y)) : y);
+    return op_cast(g, x->type, op_add_bias(g, y, bias));
 }
 
 #define GRID_SAMPLE "x grid; align_corners=0 padding_mode=zeros "

@@ -1,5 +1,6 @@
 // Convolutions and pools.
 #include "import/onnx/importer.h"
+#include "ops/window.h"
 
 typedef enum { PAD_AS_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID } AutoPad;
 
@@ -47,8 +48,7 @@ typedef Value *Convolution(Graph *g, Value *x, Value *weights, const Expr *group
 static Value *convolve(Graph *g, Call *c, Convolution *apply, const Window *window) {
     Value *x = tensor(c, "x"), *bias = optional(c, "bias");
     Value *y = apply(g, op_widen(g, x), op_widen(g, tensor(c, "weights")), one_size(c, "group"), window);
-    if (bias) y = op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y));
-    return op_cast(g, x->type, y);
+    return op_cast(g, x->type, op_add_bias(g, y, bias));
 }
 
 static Value *conv(Graph *g, Call *c) {
@@ -158,16 +158,9 @@ static Value *columns_to_image(Graph *g, Call *c) {
     Shape space = size_shape(c, "image_shape");
     Value *image = op_zeros(g, x->type, shape_join(g, shape_filled(g, 2, 1), space));
     Window window = given_window(g, c, image);
-    Shape counts = window_counts(g, &window, image);
-    const Expr *taps = shape_count(g, &window.kernel),
-               *channels = divide_evenly(g, "the height of the columns", x->shape.at[1], taps);
-    ensure_shape(g, "the columns", x, SHAPE(x->shape.at[0], x->shape.at[1], shape_count(g, &counts)));
-    x = op_transpose(g, op_reshape(g, x, shape_splice(g, &x->shape, 1, SHAPE(channels, taps))),
-                     (int[]){0, 3, 2, 1});
-    x = op_reshape(
-        g, x,
-        shape_splice(g, &SHAPE(x->shape.at[0], taps, channels), 1, shape_join(g, counts, window.kernel)));
-    return op_overlap_add(g, x, &window, space);
+    const Expr *channels =
+        divide_evenly(g, "the height of the columns", x->shape.at[1], shape_count(g, &window.kernel));
+    return op_from_columns(g, x, shape_join(g, SHAPE(x->shape.at[0], channels), space), &window);
 }
 
 static Value *causal_conv(Graph *g, Call *c) {
@@ -185,7 +178,7 @@ static Value *causal_conv(Graph *g, Call *c) {
     Value *all = op_concat(g, (Values){(Value *[]){past, x}, 2}, 2);
     set_output(c, 1, op_narrow(g, all, 2, x->shape.at[2], shape.at[2]));
     Value *y = op_conv(g, op_widen(g, all), op_widen(g, weights), x->shape.at[1], &window);
-    if (bias) y = op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y));
+    y = op_add_bias(g, y, bias);
     return op_cast(g, x->type,
                    choice(c, "activation", "none silu swish") ? FORMULA(g, "x * sigmoid(x)", {"x", y}) : y);
 }

@@ -1,5 +1,6 @@
 // Assertions, and ops that run graphs. The arguments of those have no names.
 #include "import/torch/importer.h"
+#include "ops/flow.h"
 
 static Value *assertion(Graph *g, Call *c) {
     ensure_each(g, (Shape){0}, scalar_cast(g, TYPE_BOOL, only_element(g, tensor(c, "self"))),

@@ -1,5 +1,6 @@
 // Ops that make tensors and numbers from sizes. What PyTorch leaves uninitialised is zero.
 #include "import/torch/importer.h"
+#include "ops/random.h"
 
 static Shape new_shape(Call *c) {
     if (find_argument(c, "size")) return size_shape(c, "size");

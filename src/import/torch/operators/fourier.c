@@ -1,4 +1,5 @@
 // Fourier transforms, and the ways into and out of complex tensors.
+#include "ops/fourier.h"
 #include "import/torch/importer.h"
 
 static Value *same_parts(Graph *g, Call *c) {

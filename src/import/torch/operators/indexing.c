@@ -122,7 +122,7 @@ static Value *scatter_slices(Graph *g, Call *c) {
         Value *alpha = op_cast(g, x->type, tensor(c, "alpha"));
         source = op_binary(g, x->type == TYPE_BOOL ? FN_AND : FN_MUL, source, alpha);
     }
-    indices = op_unsqueeze(g, indices, axis_range(1, x->shape.rank - axis));
+    indices = op_along_axis(g, indices, x, axis);
     return merge_into(g, c, x, op_broadcast_to(g, indices, shape), op_broadcast_to(g, source, shape));
 }
 

@@ -1,8 +1,9 @@
 // Products, attention and the normalisations.
 #include <float.h>
-#include <math.h>
 
 #include "import/torch/importer.h"
+#include "ops/attention.h"
+#include "ops/normalize.h"
 
 static Value *wide(Call *c, const char *name) { return op_widen(c->g, tensor(c, name)); }
 
@@ -59,8 +60,7 @@ static Value *attention_bias(Graph *g, Call *c, const Value *queries, const Valu
     }
     if (!mask) return NULL;
     if (mask->shape.rank > 3 && batch.rank > 1) mask = with_four_axes(g, mask, batch);
-    if (mask->type != TYPE_BOOL) return mask;
-    return op_where(g, mask, op_scalar(g, TYPE_F32, 0), op_scalar(g, TYPE_F32, -INFINITY));
+    return mask->type == TYPE_BOOL ? op_hide_others(g, NULL, mask, TYPE_F32) : mask;
 }
 
 static Value *attention(Graph *g, Call *c) {
@@ -103,9 +103,9 @@ static AxisSet trailing_axes(Graph *g, Call *c) {
 static void set_statistics(Graph *g, Call *c, Value *x, AxisSet axes, AxisSet dropped) {
     if (c->node->results.count < 3) return;
     Moments moments = op_moments(g, x, axes);
-    Value *deviation = op_deviation(g, moments.variance, constant_real(c, "eps"));
+    Value *inverse = op_inverse_deviation(g, moments.variance, constant_real(c, "eps"));
     set_result(c, 1, op_squeeze(g, moments.mean, dropped));
-    set_result(c, 2, op_squeeze(g, FORMULA(g, "1 / x", {"x", deviation}), dropped));
+    set_result(c, 2, op_squeeze(g, inverse, dropped));
 }
 
 static Value *layer_norm(Graph *g, Call *c) {
@@ -124,7 +124,6 @@ static Value *rms_norm(Graph *g, Call *c) {
 static Value *group_norm(Graph *g, Call *c) {
     Value *x = tensor(c, "self");
     const Expr *groups = one_size(c, "groups");
-    ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), groups), "there cannot be %E groups", groups);
     Value *y = op_group_norm(g, x, groups, norm_of(c));
     Shape each_group = shape_part(&x->shape, 1, x->shape.rank);
     each_group.at[0] = expr_div(g->arith, each_group.at[0], groups);

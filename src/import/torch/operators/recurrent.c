@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "import/torch/importer.h"
+#include "ops/recurrent.h"
 
 static const Activation SIGMOID = {"sigmoid(x)"}, TANH = {"tanh(x)"}, RELU = {"max(x, 0)"};
 
@@ -40,13 +41,13 @@ static Value *run_layers(Graph *g, Call *c, Recurrent layer, Values first_states
             layer.reverse = direction;
             RecurrentResult result = op_recurrent(g, x, layer, true);
             push(g, &sides, result.steps);
-            push(g, &last_states[0], op_unsqueeze(g, result.hidden, one_axis(0)));
-            if (result.memory) push(g, &last_states[1], op_unsqueeze(g, result.memory, one_axis(0)));
+            push(g, &last_states[0], result.hidden);
+            if (result.memory) push(g, &last_states[1], result.memory);
         }
         x = op_concat(g, sides, 2);
     }
     push(g, &results, op_move_axis(g, x, 0, flag(c, "batch_first")));
-    for (int k = 0; k < first_states.count; k++) push(g, &results, op_concat(g, last_states[k], 0));
+    for (int k = 0; k < first_states.count; k++) push(g, &results, op_stack(g, last_states[k], 0));
     return set_results(c, results);
 }
 

@@ -1,5 +1,6 @@
 // Reductions, scans and sorts.
 #include "import/torch/importer.h"
+#include "ops/normalize.h"
 
 // Without axes, or with an empty list of them, all are reduced.
 static AxisSet reduced_axes(Call *c) {

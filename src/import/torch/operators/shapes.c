@@ -24,12 +24,7 @@ static Value *cat(Graph *g, Call *c) {
 
 static Value *stack(Graph *g, Call *c) {
     Values pieces = pieces_of(g, c);
-    int rank = pieces.items[0]->shape.rank, axis = constant_axis(c, "dim", rank + 1);
-    each (piece, pieces) {
-        require_rank(g, "each piece", *piece, rank, rank);
-        *piece = op_unsqueeze(g, *piece, one_axis(axis));
-    }
-    return op_concat(g, pieces, axis);
+    return op_stack(g, pieces, constant_axis(c, "dim", pieces.items[0]->shape.rank + 1));
 }
 
 static Value *copy(Graph *g, Call *c) {
@@ -140,9 +135,7 @@ static Value *resize(Graph *g, Call *c) {
     Shape shape = size_shape(c, "size");
     ensure_sizes(g, &shape);
     const Expr *added = expr_sub(g->arith, shape_count(g, &shape), shape_count(g, &x->shape));
-    x = op_pad(g, op_flatten(g, x, 0, x->shape.rank), shape_filled(g, 1, 0), SHAPE(added),
-               scalar_of(g, x->type, 0));
-    return op_reshape(g, x, shape);
+    return op_reshape(g, op_pad_end(g, op_flatten(g, x, 0, x->shape.rank), 0, added), shape);
 }
 
 static Value *broadcast_tensors(Graph *g, Call *c) {

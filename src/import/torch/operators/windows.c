@@ -1,5 +1,7 @@
 // Convolutions, pools and resampling. A row's default for `rank` is its number of axes of space.
 #include "import/torch/importer.h"
+#include "ops/resize.h"
+#include "ops/window.h"
 
 static int space_rank(Call *c) {
     int64_t rank = constant_integer(c, "rank");
@@ -58,8 +60,7 @@ static Value *convolution(Graph *g, Call *c) {
         window.after.at[k] = expr_sub(g->arith, window.after.at[k], extra.at[k]);
     Value *y =
         (flag(c, "transposed") ? op_conv_transpose : op_conv)(g, x, weights, one_size(c, "groups"), &window);
-    if (bias) y = op_add(g, y, op_per_channel(g, "the bias", op_widen(g, bias), y));
-    return like_input(c, with_space(g, y, x));
+    return like_input(c, with_space(g, op_add_bias(g, y, bias), x));
 }
 
 static Window pool_window(Graph *g, Call *c, const Value *x) {
@@ -92,34 +93,10 @@ static Value *adaptive_max_pool(Graph *g, Call *c) {
     return op_adaptive_pool(g, FN_MAX, tensor(c, "self"), sizes);
 }
 
-// The windows of x as columns: [batch, (channel, tap), window].
-static Value *as_columns(Graph *g, Value *x, const Window *window, const Scalar *fill) {
-    Shape counts = window_counts(g, window, x),
-          front = shape_join(g, shape_part(&x->shape, 0, 2), window->kernel);
-    Shape shape = shape_join(g, front, counts), at = axes_of(g, shape.rank);
-    Shape tap =
-        window_position(g, window, shape_part(&at, front.rank, at.rank), shape_part(&at, 2, front.rank));
-    Value *y =
-        graph_compute(g, shape, load(g, window_pad(g, window, x, fill), shape_join(g, axes_of(g, 2), tap)));
-    return op_flatten(g, op_flatten(g, y, front.rank, shape.rank), 1, front.rank);
-}
-
 static Value *image_to_columns(Graph *g, Call *c) {
     Value *x = batched_input(c, 2);
     Window window = pool_window(g, c, x);
-    return op_squeeze(g, as_columns(g, x, &window, scalar_of(g, x->type, 0)), !is_batched(c, 2));
-}
-
-// Adds each element where as_columns would have taken it from an image of this shape.
-static Value *from_columns(Graph *g, Value *columns, Shape shape, const Window *window) {
-    Shape counts = window_counts(g, window, op_zeros(g, columns->type, shape));
-    Shape rows = shape_join(g, SHAPE(shape.at[1]), window->kernel);
-    ensure_shape(g, "the columns", columns,
-                 SHAPE(shape.at[0], shape_count(g, &rows), shape_count(g, &counts)));
-    Value *windows = op_reshape(g, op_move_axis(g, columns, 2, 1),
-                                shape_join(g, shape_join(g, SHAPE(shape.at[0]), counts), rows));
-    windows = op_move_axis(g, windows, 1 + counts.rank, windows->shape.rank - 1);
-    return op_overlap_add(g, windows, window, shape_part(&shape, 2, shape.rank));
+    return op_squeeze(g, op_to_columns(g, x, &window), !is_batched(c, 2));
 }
 
 static Value *columns_to_image(Graph *g, Call *c) {
@@ -128,7 +105,7 @@ static Value *columns_to_image(Graph *g, Call *c) {
     const Expr *channels = divide_evenly(g, "the number of rows", x->shape.at[1], shape_count(g, &kernel));
     Shape shape = shape_join(g, SHAPE(x->shape.at[0], channels), for_each_axis(c, "output_size", 2));
     Window window = pool_window(g, c, op_zeros(g, x->type, shape));
-    return op_squeeze(g, from_columns(g, x, shape, &window), !is_batched(c, 1));
+    return op_squeeze(g, op_from_columns(g, x, shape, &window), !is_batched(c, 1));
 }
 
 // Gradients.
@@ -156,7 +133,7 @@ static Value *average_pool_gradient(Graph *g, Call *c) {
     if (sizes->shape.rank) sizes = op_flatten(g, sizes, 2, sizes->shape.rank);
     Value *shares = op_div(g, per_window(g, c, "grad_output", x), sizes);
     Value *columns = op_repeat(g, shares, 1, shape_count(g, &window.kernel));
-    return op_reshape(g, from_columns(g, columns, x->shape, &window), tensor(c, "self")->shape);
+    return op_reshape(g, op_from_columns(g, columns, x->shape, &window), tensor(c, "self")->shape);
 }
 
 // Pooling the rows of an identity matrix gives the matrix that pools one axis.
@@ -198,7 +175,7 @@ static Value *convolution_gradients(Graph *g, Call *c) {
         const Expr *reached = expr_sub(a, conv_transpose_size(g, &window, windows, k), window.before.at[k]);
         reverse.after.at[k] = expr_sub(a, reached, image->shape.at[2 + k]);
     }
-    Value *columns = in_groups(g, as_columns(g, image, &reverse, scalar_of(g, x->type, 0)), groups);
+    Value *columns = in_groups(g, op_to_columns(g, image, &reverse), groups);
     Values factors = {(Value *[]){in_groups(g, op_flatten(g, windows, 2, rank), groups), columns}, 2};
     AxisSet all_but_channels = axis_range(0, rank) & ~one_axis(1);
     set_result(c, 1, op_reshape(g, op_einsum(g, "ngow,ngiw->goi", factors), weights->shape));
