@@ -29,3 +29,19 @@ static const Scalar *converted(Graph *g, Type type, const Scalar *x, Conversion 
 const Scalar *load_converted(Graph *g, Type type, const Scalar *x, Conversion *convert) {
     return converted(g, type, x, convert, MOST_LEVELS);
 }
+
+static bool holds_only(const Value *constant, Type type) {
+    for (int64_t at = shape_static_count(&constant->shape) - 1; at >= 0; at--) {
+        Number number = number_load(TYPE_F32, constant->data, at);
+        if (number_cast(type, TYPE_F32, number).real != number.real) return false;
+    }
+    return true;
+}
+
+bool is_widened(const Scalar *x, Type type) {
+    if (scalar_is_guard(x)) return is_widened(x->args[1], type) && is_widened(x->args[2], type);
+    if (x->kind == SCALAR_CAST) return x->args[0]->type == type;
+    if (!x->source) return scalar_is(x, 0);
+    if (x->source->op == OP_CONSTANT) return holds_only(x->source, type);
+    return x->source->op == OP_COMPUTE && is_widened(x->source->body, type);
+}

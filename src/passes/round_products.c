@@ -5,27 +5,12 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-static bool holds_only_bf16(const Value *constant) {
-    for (int64_t at = shape_static_count(&constant->shape) - 1; at >= 0; at--) {
-        Number number = number_load(TYPE_F32, constant->data, at);
-        if (number_cast(TYPE_BF16, TYPE_F32, number).real != number.real) return false;
-    }
-    return true;
-}
-
-static bool is_widened_bf16(const Scalar *x) {
-    if (scalar_is_guard(x)) return is_widened_bf16(x->args[1]) && is_widened_bf16(x->args[2]);
-    if (x->kind == SCALAR_CAST) return x->args[0]->type == TYPE_BF16;
-    if (!x->source) return scalar_is(x, 0);
-    if (x->source->op == OP_CONSTANT) return holds_only_bf16(x->source);
-    return x->source->op == OP_COMPUTE && is_widened_bf16(x->source->body);
-}
-
 static bool should_round(Graph *g, const Matmul *matmul) {
     if (matmul->left->type != TYPE_F32) return false;
     bool is_packed = !matmul->right->source && reads_only_constants(g, matmul->right);
-    return g->precision == PRECISION_BF16 ? !is_packed
-                                          : is_widened_bf16(matmul->left) && is_widened_bf16(matmul->right);
+    return g->precision == PRECISION_BF16
+               ? !is_packed
+               : is_widened(matmul->left, TYPE_BF16) && is_widened(matmul->right, TYPE_BF16);
 }
 
 static const Scalar *rounded(Graph *g, const Scalar *x) {
