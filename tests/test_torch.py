@@ -460,7 +460,7 @@ def set_argument(entries, name, argument):
 @pytest.mark.parametrize(
     ("function", "name", "argument", "words"),
     [
-        (lambda x: torch.einsum("ij->", x), "tensors", {"as_tensors": []}, "it needs an operand"),
+        (lambda x: torch.einsum("ij->", x), "tensors", {"as_tensors": []}, "'tensors' must not be empty"),
         (lambda x: F.max_pool1d(x, 2), "rank", {"as_int": 2**31 - 1}, "'rank' must be from 1 to 3"),
     ],
 )

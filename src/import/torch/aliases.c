@@ -60,8 +60,8 @@ Value *write_through(Graph *g, Call *c, Lowering *view, Value *value) {
 
 // The strides that place elements: those of the axes that were longer than 1.
 static Integers used_strides(Job *job, Json meta, bool *in_order) {
-    Integers sizes = traced_integers(job, meta, "sizes"), strides = traced_integers(job, meta, "strides");
-    require(job, sizes.count == strides.count, "a tensor must have one stride for each size");
+    Layout layout = traced_layout(job, meta);
+    Integers sizes = layout.sizes, strides = layout.strides;
     Integers used = {0};
     int64_t inner = 1;
     *in_order = true;

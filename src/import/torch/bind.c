@@ -141,10 +141,29 @@ Tensor *traced_self(const Call *c) {
     return operand(c, "self");
 }
 
-Values tensor_list(Call *c, const char *name) {
+Values optional_tensors(Call *c, const char *name) {
     const Argument *argument = find_argument(c, name);
     require(c, argument && argument->tensors, "'%s' must be a list", name);
     return *argument->tensors;
+}
+
+Values tensor_list(Call *c, const char *name) {
+    Values tensors = optional_tensors(c, name);
+    each (tensor, tensors) require(c, *tensor, "'%s' must not hold None", name);
+    return tensors;
+}
+
+Shape for_each_axis(Call *c, const char *name, int rank) {
+    Shape sizes = size_shape(c, name);
+    require(c, sizes.rank == 1 || sizes.rank == rank, "'%s' must have 1 or %d sizes, not %d", name, rank,
+            sizes.rank);
+    while (sizes.rank < rank) shape_append(c->g, &sizes, sizes.at[0]);
+    return sizes;
+}
+
+void refuse_dropout(Call *c, const char *probability) {
+    require(c, constant_real(c, probability) == 0,
+            "dropout in training is not supported: call eval() before exporting the model");
 }
 
 int self_axis(Call *c, const char *name) { return constant_axis(c, name, tensor(c, "self")->shape.rank); }

@@ -29,8 +29,8 @@ typedef struct Operator {
 
 // The tables. Each ends with a row of zeros.
 extern const Operator ATEN_ELEMENTWISE[], ATEN_VIEWS[], ATEN_SHAPES[], ATEN_FACTORIES[], ATEN_REDUCTIONS[],
-    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[], ATEN_FOURIER[],
-    TORCH_COLLECTIVES[];
+    ATEN_LAYERS[], ATEN_WINDOWS[], ATEN_RESAMPLING[], ATEN_INDEXING[], ATEN_CONTROL[], ATEN_RECURRENT[],
+    ATEN_FOURIER[], TORCH_COLLECTIVES[];
 
 // A tensor or a Python number. Ops in place replace its value.
 typedef struct Tensor {
@@ -62,10 +62,23 @@ typedef struct Node {
     const Operator *complex_row; // which computes it, if it involves complex tensors
 } Node;
 
-// Nodes (nodes.c).
+// From targets to rows (lookup.c).
+
+typedef struct {
+    const Operator *op; // NULL if there is none
+    bool in_place, copies;
+} Form;
 
 Map *index_operators(Job *job);
+const char *short_name(const char *target);
+Form find_form(Job *job, Map *operators, const char *target);
+// The row that computes a bound call in place of its own, if it involves complex tensors; otherwise NULL.
+const Operator *complex_row(const Call *c, const char *target);
+// Fails with a list of all the ops that have no row.
 void require_supported(Scope *scope);
+
+// Nodes (nodes.c).
+
 void import_nodes(Scope *scope);
 // The results of a graph, given as the content of an `as_graph`.
 Tensors import_torch_subgraph(const Scope *outer, Json subgraph, Tensors arguments);
@@ -91,6 +104,10 @@ void bind_arguments(Call *c, Node *node);
 Tensor *operand(const Call *c, const char *name); // NULL if it is absent, or is no tensor
 Tensor *traced_self(const Call *c);               // the operand "self", which must be there
 Values tensor_list(Call *c, const char *name);
+Values optional_tensors(Call *c, const char *name); // with NULL for each None
+// A size for each axis of space, of which one may stand for all.
+Shape for_each_axis(Call *c, const char *name, int rank);
+void refuse_dropout(Call *c, const char *probability); // unless that argument is 0
 // The axis of `self` that an argument names.
 int self_axis(Call *c, const char *name);
 
@@ -98,13 +115,14 @@ int self_axis(Call *c, const char *name);
 
 // The type of a Python number in an argument with this tag.
 Type number_type(const char *tag);
-// An integer as a size. One too large for that fails the run, where graph_size would saturate.
-const Expr *exact_size(Graph *g, const Scalar *x);
 bool is_complex(Job *job, Json meta);   // false for NULL
 Type element_type(Graph *g, Json meta); // of each part, if it is complex
 Type traced_type(Graph *g, Json meta);  // of an input or a weight, which must be real
-// One for each of "sizes" or "strides", as in the example that was traced; negative if it depended on data.
-Integers traced_integers(Job *job, Json meta, const char *key);
+// As in the example that was traced, with a stride for each size. What depended on data is negative.
+typedef struct {
+    Integers sizes, strides;
+} Layout;
+Layout traced_layout(Job *job, Json meta);
 Value *import_stored(Graph *g, Archive *archive, const char *name);
 
 // Views and writes (aliases.c).
@@ -131,6 +149,8 @@ Value *join_parts(Graph *g, Value *real, Value *imaginary);
 Type common_type(const Call *c);
 // Converts those arguments, and the numbers after them, to the type that the op computes in.
 void promote_arguments(Graph *g, Call *c);
+// The one or more tensors of a list, converted to the type of the result.
+Values promoted_list(Graph *g, Call *c, const char *name);
 Value *apply_formula(Graph *g, Call *c, const char *formula); // of the arguments, promoted
 
 // The signature and where it is valid (sizes.c, guards.c).
@@ -139,5 +159,7 @@ Value *apply_formula(Graph *g, Call *c, const char *formula); // of the argument
 void import_user_inputs(Scope *scope, Json program, JsonList arguments);
 // A size, a stride or an offset of the file, which must follow from the sizes of the inputs.
 const Expr *size_in_graph(Scope *scope, Json size);
+// An integer as a size. One too large for that fails the run, where graph_size would saturate.
+const Expr *exact_size(Graph *g, const Scalar *x);
 // `names` and `inputs` are the user's, with NULL for those that were constant.
 void ensure_guards(Graph *g, Json program, const char *const *names, Values inputs);

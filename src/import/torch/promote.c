@@ -55,6 +55,13 @@ void promote_arguments(Graph *g, Call *c) {
                 op_widen(g, op_cast(g, is_condition(argument) ? TYPE_BOOL : type, argument->value));
 }
 
+Values promoted_list(Graph *g, Call *c, const char *name) {
+    Values given = tensor_list(c, name), promoted = {0};
+    require(g, given.count, "'%s' must not be empty", name);
+    each (x, given) push(g, &promoted, op_cast(g, result_type(c), *x));
+    return promoted;
+}
+
 Value *apply_formula(Graph *g, Call *c, const char *formula) {
     promote_arguments(g, c);
     Vec(Operand) operands = {0};

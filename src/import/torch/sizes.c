@@ -2,7 +2,6 @@
 //
 // Each distinct size becomes a dimension, named after the first axis that has it. Sizes inside the graph are
 // never read from the file: nodes compute them.
-#include <stdlib.h>
 #include <string.h>
 
 #include "import/torch/importer.h"
@@ -33,6 +32,11 @@ static const char *take_until(Graph *g, const char **cursor, const char *ends) {
     return formatted(g, "%.*s", length, *cursor - length - 1);
 }
 
+static const Expr *symbol_named(const char *name, void *graph) {
+    Graph *g = graph;
+    return expr_variable(g->arith, formatted(g, "_%s", name)); // no variable of a graph starts so
+}
+
 // What SymPy assumes of a symbol, such as that it is positive, is left out: PyTorch does not enforce it.
 static const Expr *parse_sympy(Graph *g, const char **cursor, int depth) {
     require(g, depth < MAX_NESTING, "a size nests more than %d deep", MAX_NESTING);
@@ -42,7 +46,7 @@ static const Expr *parse_sympy(Graph *g, const char **cursor, int depth) {
         take_until(g, cursor, "'");
         const char *symbol = take_until(g, cursor, "'");
         take_until(g, cursor, ")");
-        return expr_variable(g->arith, formatted(g, "_%s", symbol)); // no variable of a graph starts so
+        return symbol_named(symbol, g);
     }
     for (int k = 0; k < COUNT_OF(CONSTRUCTORS); k++) {
         if (strcmp(name, CONSTRUCTORS[k].name) != 0) continue;
@@ -70,11 +74,6 @@ typedef struct Sizes {
     Map ranges;          // the JSON of each size that has one
     Exprs traced, bound; // sizes in the file's symbols, and what each is in the graph
 } Sizes;
-
-static const Expr *symbol_named(const char *name, void *graph) {
-    Graph *g = graph;
-    return expr_variable(g->arith, formatted(g, "_%s", name));
-}
 
 // Those of symbols, and of the sums that users derive from them, are keyed by Python's syntax.
 static void read_ranges(Sizes *s, Json constraints) {
@@ -126,6 +125,14 @@ static Shape input_shape(Sizes *s, const char *name, Json meta) {
         shape_append(g, &shape, size);
     }
     return shape;
+}
+
+const Expr *exact_size(Graph *g, const Scalar *x) {
+    Arith *a = g->arith;
+    const Expr *size = graph_size(g, x, NULL, NULL), *limit = expr_int(a, MAX_SIZE);
+    ensure(g, expr_and(a, expr_lt(a, expr_scale(a, limit, -1), size), expr_lt(a, size, limit)),
+           "a Python integer that comes from data must be less than %E in magnitude", limit);
+    return size;
 }
 
 // A Python integer comes as a tensor of rank 0. It may be the size of another input.

@@ -24,14 +24,6 @@ Type number_type(const char *tag) {
     return strstr(tag, "float") ? TYPE_F64 : strstr(tag, "bool") ? TYPE_BOOL : TYPE_I64;
 }
 
-const Expr *exact_size(Graph *g, const Scalar *x) {
-    Arith *a = g->arith;
-    const Expr *size = graph_size(g, x, NULL, NULL), *limit = expr_int(a, MAX_SIZE);
-    ensure(g, expr_and(a, expr_lt(a, expr_scale(a, limit, -1), size), expr_lt(a, size, limit)),
-           "a Python integer that comes from data must be less than %E in magnitude", limit);
-    return size;
-}
-
 static int64_t type_number(Job *job, Json meta) { return integer_of(job, member(job, meta, "dtype")); }
 
 bool is_complex(Job *job, Json meta) {
@@ -57,16 +49,21 @@ static int64_t traced_integer(Job *job, Json size) {
     return number ? integer_of(job, number) : -1;
 }
 
-Integers traced_integers(Job *job, Json meta, const char *key) {
+static Integers traced_integers(Job *job, Json meta, const char *key) {
     JsonList sizes = items(job, member(job, meta, key));
     Integers integers = {0};
     each (size, sizes) push(job, &integers, traced_integer(job, *size));
     return integers;
 }
 
-static Shape stored_shape(Graph *g, Json meta, const char *key) {
-    Integers sizes = traced_integers(g->job, meta, key);
-    each (size, sizes) require(g, *size >= 0 && *size <= MAX_SIZE, "its %s are out of range", key);
+Layout traced_layout(Job *job, Json meta) {
+    Layout layout = {traced_integers(job, meta, "sizes"), traced_integers(job, meta, "strides")};
+    require(job, layout.sizes.count == layout.strides.count, "a tensor must have one stride for each size");
+    return layout;
+}
+
+static Shape stored_shape(Graph *g, const char *what, Integers sizes) {
+    each (size, sizes) require(g, *size >= 0 && *size <= MAX_SIZE, "its %s are out of range", what);
     return shape_of_ints(g, sizes.count, sizes.items);
 }
 
@@ -74,12 +71,14 @@ Value *import_stored(Graph *g, Archive *archive, const char *name) {
     Json meta = NULL;
     Bytes storage = archive_storage(archive, name, &meta);
     Type type = traced_type(g, meta);
-    Shape shape = stored_shape(g, meta, "sizes"), strides = stored_shape(g, meta, "strides");
-    int64_t count = shape_static_count(&shape),
-            offset = traced_integer(g->job, member(g->job, meta, "storage_offset"));
+    Layout layout = traced_layout(g->job, meta);
+    Shape shape = stored_shape(g, "sizes", layout.sizes),
+          strides = stored_shape(g, "strides", layout.strides);
+    int64_t count = shape_static_count(&shape);
+    int64_t offset = traced_integer(g->job, member(g->job, meta, "storage_offset"));
     int64_t stored = (int64_t)storage.size / TYPES[type].bytes;
     if (!count) return op_zeros(g, type, shape);
-    require(g, strides.rank == shape.rank && offset >= 0 && offset < stored && count <= MAX_SIZE,
+    require(g, offset >= 0 && offset < stored && count <= MAX_SIZE,
             "it does not lie in its storage, which a model on the meta device leaves empty");
 
     const char *data = (const char *)storage.data + offset * TYPES[type].bytes;

@@ -44,10 +44,7 @@ typedef Value *Collective(Graph *g, Call *c, Value *x);
 static Value *for_each_input(Graph *g, Call *c, Collective *collective) {
     if (find_argument(c, "input")) return collective(g, c, tensor(c, "input"));
     Values inputs = tensor_list(c, "inputs"), results = {0};
-    each (input, inputs) {
-        require(g, *input, "'inputs' must hold tensors");
-        push(g, &results, collective(g, c, *input));
-    }
+    each (input, inputs) push(g, &results, collective(g, c, *input));
     return set_results(c, results);
 }
 

@@ -40,7 +40,14 @@ static Value *put(Graph *g, Call *c) {
     return op_reshape(g, y, x->shape);
 }
 
-// Python's indices with each mask turned into the positions of its true elements, one tensor for each axis.
+// Appends the positions of the elements that are not zero, as one vector for each axis.
+static void push_positions(Graph *g, Values *vectors, Value *x) {
+    Value *positions = op_nonzero(g, x);
+    for (int k = 0; k < x->shape.rank; k++)
+        push(g, vectors, op_take(g, positions, op_scalar(g, TYPE_I64, k), 0));
+}
+
+// Python's indices with each mask turned into the positions of its true elements.
 static Values without_masks(Graph *g, const Value *x, Values given) {
     Values indices = {0};
     each (index, given) {
@@ -52,20 +59,19 @@ static Values without_masks(Graph *g, const Value *x, Values given) {
         require_rank(g, "a mask", mask, 1, x->shape.rank - indices.count);
         ensure_shape(g, "a mask", mask,
                      shape_part(&x->shape, indices.count, indices.count + mask->shape.rank));
-        Value *positions = op_nonzero(g, mask);
-        for (int k = 0; k < mask->shape.rank; k++)
-            push(g, &indices, op_take(g, positions, op_scalar(g, TYPE_I64, k), 0));
+        push_positions(g, &indices, mask);
     }
     return indices;
 }
 
 static Value *index_by_tensors(Graph *g, Call *c) {
-    return op_index(g, tensor(c, "self"), without_masks(g, tensor(c, "self"), tensor_list(c, "indices")));
+    return op_index(g, tensor(c, "self"),
+                    without_masks(g, tensor(c, "self"), optional_tensors(c, "indices")));
 }
 
 static Value *index_put(Graph *g, Call *c) {
     Value *x = tensor(c, "self"), *values = op_cast(g, x->type, tensor(c, "values"));
-    Values given = tensor_list(c, "indices");
+    Values given = optional_tensors(c, "indices");
     Value *mask =
         given.count == 1 && given.items[0] && given.items[0]->type == TYPE_BOOL ? given.items[0] : NULL;
     if (mask && !values->shape.rank && !flag(c, "accumulate")) { // x[mask] = number needs no positions
@@ -136,10 +142,8 @@ static Value *nonzero_static(Graph *g, Call *c) {
 }
 
 static Value *nonzero_apart(Graph *g, Call *c) {
-    Value *positions = op_nonzero(g, tensor(c, "self"));
     Values columns = {0};
-    for (int k = 0; k < tensor(c, "self")->shape.rank; k++)
-        push(g, &columns, op_take(g, positions, op_scalar(g, TYPE_I64, k), 0));
+    push_positions(g, &columns, tensor(c, "self"));
     return set_results(c, columns);
 }
 

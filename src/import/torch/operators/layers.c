@@ -35,12 +35,7 @@ static Value *add_product(Graph *g, Call *c) {
 }
 
 static Value *einsum(Graph *g, Call *c) {
-    Values given = tensor_list(c, "tensors"), operands = {0};
-    each (x, given) {
-        require(g, *x, "it cannot multiply None");
-        push(g, &operands, op_cast(g, result_type(c), *x));
-    }
-    return op_einsum(g, text(c, "equation"), operands);
+    return op_einsum(g, text(c, "equation"), promoted_list(g, c, "tensors"));
 }
 
 // As [batch, heads, tokens, size], from a tensor whose leading axes broadcast to `batch`.
@@ -64,8 +59,7 @@ static Value *attention_bias(Graph *g, Call *c, const Value *queries, const Valu
 }
 
 static Value *attention(Graph *g, Call *c) {
-    require(g, constant_real(c, "dropout_p") == 0,
-            "training is not supported: export the model in evaluation mode");
+    refuse_dropout(c, "dropout_p");
     Value *parts[] = {tensor(c, "query"), tensor(c, "key"), tensor(c, "value")};
     Shape batch = {0};
     bool has_heads = false;

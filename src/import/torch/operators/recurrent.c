@@ -8,7 +8,6 @@ static const Activation SIGMOID = {"sigmoid(x)"}, TANH = {"tanh(x)"}, RELU = {"m
 
 // The first state of one layer in one direction.
 static Value *state_at(Graph *g, Value *states, int position, int count) {
-    require(g, states, "its first state must be a tensor");
     require_rank(g, "the first state", states, 3, 3);
     ensure(g, expr_eq(g->arith, states->shape.at[0], expr_int(g->arith, count)),
            "the first state, of shape %S, must have a part for each of %d layers and directions",
@@ -17,15 +16,13 @@ static Value *state_at(Graph *g, Value *states, int position, int count) {
 }
 
 static Value *run_layers(Graph *g, Call *c, Recurrent layer, Values first_states) {
-    require(g, !flag(c, "train") || constant_real(c, "dropout") == 0,
-            "dropout in training is not supported: call eval()");
+    if (flag(c, "train")) refuse_dropout(c, "dropout");
     Values weights = tensor_list(c, "params"), last_states[2] = {0}, results = {0};
     int directions = 1 + flag(c, "bidirectional"), each_has = flag(c, "has_biases") ? 4 : 2;
     int64_t layers = constant_integer(c, "num_layers");
     require(g, layers > 0 && layers <= weights.count && weights.count == layers * directions * each_has,
             "%d weights do not suit %" PRId64 " plain layers; projections are not supported", weights.count,
             layers);
-    each (weight, weights) require(g, *weight, "a weight must not be None");
     require_rank(g, "the input", tensor(c, "input"), 3, 3);
 
     int count = (int)layers * directions;

@@ -3,19 +3,9 @@
 
 enum { MAX_DIFFERENCES = 1000 };
 
-static Values pieces_of(Graph *g, Call *c) {
-    Values given = tensor_list(c, "tensors"), pieces = {0};
-    each (piece, given) {
-        require(g, *piece, "it cannot join None");
-        push(g, &pieces, op_cast(g, result_type(c), *piece));
-    }
-    require(g, pieces.count, "it needs a tensor to join");
-    return pieces;
-}
-
 // A piece of shape [0] is skipped, whatever the rank of the others.
 static Value *cat(Graph *g, Call *c) {
-    Values given = pieces_of(g, c), pieces = {0};
+    Values given = promoted_list(g, c, "tensors"), pieces = {0};
     each (piece, given)
         if ((*piece)->shape.rank != 1 || !expr_is((*piece)->shape.at[0], 0)) push(g, &pieces, *piece);
     if (!pieces.count) return given.items[0];
@@ -23,7 +13,7 @@ static Value *cat(Graph *g, Call *c) {
 }
 
 static Value *stack(Graph *g, Call *c) {
-    Values pieces = pieces_of(g, c);
+    Values pieces = promoted_list(g, c, "tensors");
     return op_stack(g, pieces, constant_axis(c, "dim", pieces.items[0]->shape.rank + 1));
 }
 
@@ -141,10 +131,7 @@ static Value *resize(Graph *g, Call *c) {
 static Value *broadcast_tensors(Graph *g, Call *c) {
     Values given = tensor_list(c, "tensors"), results = {0};
     Shape shape = {0};
-    each (x, given) {
-        require(g, *x, "it cannot broadcast None");
-        shape = broadcast_shapes(g, shape, (*x)->shape);
-    }
+    each (x, given) shape = broadcast_shapes(g, shape, (*x)->shape);
     each (x, given) push(g, &results, op_broadcast_to(g, *x, shape));
     return set_results(c, results);
 }

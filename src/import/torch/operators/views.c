@@ -7,8 +7,7 @@ static Value *same(Graph *g, Call *c) {
 }
 
 static Value *dropout(Graph *g, Call *c) {
-    require(g, !flag(c, "train") || constant_real(c, "p") == 0,
-            "training is not supported: export the model in evaluation mode");
+    if (flag(c, "train")) refuse_dropout(c, "p");
     set_result(c, 1, op_full(g, tensor(c, "self")->shape, scalar_of(g, TYPE_BOOL, 1)));
     return tensor(c, "self");
 }
@@ -37,7 +36,7 @@ static Value *squeeze(Graph *g, Call *c) {
     Value *x = tensor(c, "self");
     if (!x->shape.rank) return x;
     Integers axes = constant_axes(c, "dim", x->shape.rank, x->shape.rank);
-    Integers traced = traced_integers(g->job, traced_self(c)->meta, "sizes");
+    Integers traced = traced_layout(g->job, traced_self(c)->meta).sizes;
     AxisSet dropped = 0;
     each (axis, axes) {
         if (*axis < traced.count && traced.items[*axis] == 1)
@@ -163,10 +162,10 @@ static Value *unfold(Graph *g, Call *c) {
 
 // The elements of a tensor in the order in which they lay in memory when the model was traced.
 static Value *as_traced_memory(Graph *g, Value *x, Json meta) {
-    Integers sizes = traced_integers(g->job, meta, "sizes"),
-             strides = traced_integers(g->job, meta, "strides");
+    Layout layout = traced_layout(g->job, meta);
+    Integers sizes = layout.sizes, strides = layout.strides;
     int rank = x->shape.rank, order[MAX_RANK] = {0};
-    require(g, sizes.count == rank && strides.count == rank, "a tensor must have one stride for each size");
+    require(g, sizes.count == rank, "its input has %d axes, but was traced with %d", rank, sizes.count);
     for (int axis = 0; axis < rank; axis++) {
         int place = 0;
         for (int k = 0; k < rank; k++)

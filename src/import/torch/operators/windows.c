@@ -1,6 +1,5 @@
-// Convolutions, pools and resampling. A row's default for `rank` is its number of axes of space.
+// Convolutions, pools and their gradients. A row's default for `rank` is its number of axes of space.
 #include "import/torch/importer.h"
-#include "ops/resize.h"
 #include "ops/window.h"
 
 static int space_rank(Call *c) {
@@ -9,24 +8,18 @@ static int space_rank(Call *c) {
     return (int)rank;
 }
 
-// An input may lack the axis of the batch.
-static bool is_batched(Call *c, int rank) {
+// The axis of the batch if the input lacks it, as it may.
+static AxisSet missing_batch(Call *c, int rank) {
     require_rank(c->g, "the input", tensor(c, "self"), rank + 1, rank + 2);
-    return tensor(c, "self")->shape.rank == rank + 2;
+    return tensor(c, "self")->shape.rank == rank + 1 ? one_axis(0) : 0;
 }
 
 static Value *batched_input(Call *c, int rank) {
-    return op_unsqueeze(c->g, tensor(c, "self"), !is_batched(c, rank));
+    return op_unsqueeze(c->g, tensor(c, "self"), missing_batch(c, rank));
 }
-static Value *like_input(Call *c, Value *y) { return op_squeeze(c->g, y, !is_batched(c, y->shape.rank - 2)); }
 
-// One size stands for all the axes of space.
-static Shape for_each_axis(Call *c, const char *name, int rank) {
-    Shape sizes = size_shape(c, name);
-    require(c, sizes.rank == 1 || sizes.rank == rank, "'%s' must have 1 or %d sizes, not %d", name, rank,
-            sizes.rank);
-    while (sizes.rank < rank) shape_append(c->g, &sizes, sizes.at[0]);
-    return sizes;
+static Value *like_input(Call *c, Value *y) {
+    return op_squeeze(c->g, y, missing_batch(c, y->shape.rank - 2));
 }
 
 static Window window_of(Graph *g, Call *c, const Value *x, Shape kernel) {
@@ -96,7 +89,7 @@ static Value *adaptive_max_pool(Graph *g, Call *c) {
 static Value *image_to_columns(Graph *g, Call *c) {
     Value *x = batched_input(c, 2);
     Window window = pool_window(g, c, x);
-    return op_squeeze(g, op_to_columns(g, x, &window), !is_batched(c, 2));
+    return op_squeeze(g, op_to_columns(g, x, &window), missing_batch(c, 2));
 }
 
 static Value *columns_to_image(Graph *g, Call *c) {
@@ -105,14 +98,14 @@ static Value *columns_to_image(Graph *g, Call *c) {
     const Expr *channels = divide_evenly(g, "the number of rows", x->shape.at[1], shape_count(g, &kernel));
     Shape shape = shape_join(g, SHAPE(x->shape.at[0], channels), for_each_axis(c, "output_size", 2));
     Window window = pool_window(g, c, op_zeros(g, x->type, shape));
-    return op_squeeze(g, op_from_columns(g, x, shape, &window), !is_batched(c, 1));
+    return op_squeeze(g, op_from_columns(g, x, shape, &window), missing_batch(c, 1));
 }
 
 // Gradients.
 
 // [batch, channel, window], from a tensor with one element for each window.
 static Value *per_window(Graph *g, Call *c, const char *name, const Value *x) {
-    Value *given = op_widen(g, op_unsqueeze(g, tensor(c, name), !is_batched(c, x->shape.rank - 2)));
+    Value *given = op_widen(g, op_unsqueeze(g, tensor(c, name), missing_batch(c, x->shape.rank - 2)));
     require_rank(g, "the gradient", given, x->shape.rank, x->shape.rank);
     return op_flatten(g, given, 2, given->shape.rank);
 }
@@ -183,66 +176,9 @@ static Value *convolution_gradients(Graph *g, Call *c) {
     return (transposed ? op_conv : op_conv_transpose)(g, dy, weights, groups, &reverse);
 }
 
-// Resampling.
-
-// The ratio of new to old size that the model gives for an axis of space, as an f64; NULL if it gives none.
-static Value *given_scale(Call *c, int axis, int rank) {
-    static const char *const FROM_LAST[] = {"scales_w", "scales_h", "scales_d"};
-    if (!find_argument(c, "scale_factors"))
-        return optional(c, rank == 1 ? "scales" : FROM_LAST[rank - 1 - axis]);
-    Values factors = tensor_list(c, "scale_factors");
-    require(c, factors.count == rank && factors.items[axis], "'scale_factors' must have %d numbers", rank);
-    return op_cast(c->g, TYPE_F64, factors.items[axis]);
-}
-
-// The row's formula gives where element i lies among those of the input, which are `step` apart.
-static Value *upsample_axis(Graph *g, Call *c, Value *x, int axis, const Expr *size, Value *scale) {
-    bool antialias = flag(c, "antialias");
-    Resampling how = {(Filter)choice(c, "filter", "nearest linear cubic"), NEAREST_FLOOR,
-                      antialias ? -0.5 : -0.75, .exclude_outside = antialias};
-    const Expr *times = expr_exact_quotient(g->arith, size, x->shape.at[axis]);
-    if (times && expr_is(times, 1) && !scale) return x;
-    Value *old = op_size_as(g, TYPE_F32, x->shape.at[axis]), *new = op_size_as(g, TYPE_F32, size);
-    Value *step = flag(c, "align_corners")
-                      ? FORMULA(g, "m > 1 ? (n - 1) / (m - 1) : 0", {"n", old}, {"m", new})
-                  : scale ? op_cast(g, TYPE_F32, FORMULA(g, "1 / scale", {"scale", scale}))
-                          : op_div(g, old, new);
-    if (antialias) how.shrink = FORMULA(g, "1 / step", {"step", step});
-    Value *coordinates = FORMULA(g, flag(c, "align_corners") && !antialias ? "i * step" : c->op->formula,
-                                 {"i", op_cast(g, TYPE_F32, op_iota(g, size))}, {"step", step});
-    return op_resample(g, x, axis, coordinates, &how);
-}
-
-static Value *upsample(Graph *g, Call *c) {
-    Value *x = tensor(c, "self");
-    require_rank(g, "the input", x, 3, 5);
-    int rank = x->shape.rank - 2;
-    for (int k = rank - 1; k >= 0; k--) {
-        Value *scale = given_scale(c, k, rank);
-        require(g, scale || find_argument(c, "output_size"), "it needs sizes or scales");
-        const Expr *size = find_argument(c, "output_size") ? for_each_axis(c, "output_size", rank).at[k]
-                                                           : scaled_size(g, x->shape.at[2 + k], scale);
-        ensure(g, expr_lt(g->arith, expr_int(g->arith, 0), size), "it cannot resample to the size %E", size);
-        x = upsample_axis(g, c, x, 2 + k, size, scale);
-    }
-    return x;
-}
-
-static Value *grid_sample(Graph *g, Call *c) {
-    static const Filter FILTERS[] = {FILTER_LINEAR, FILTER_NEAREST, FILTER_CUBIC};
-    int64_t filter = constant_integer(c, "interpolation_mode"), outside = constant_integer(c, "padding_mode");
-    require(
-        g, filter >= 0 && filter < COUNT_OF(FILTERS) && outside >= OUTSIDE_ZERO && outside <= OUTSIDE_REFLECT,
-        "its modes must be from 0 to 2");
-    return op_grid_sample(g, tensor(c, "self"), tensor(c, "grid"), FILTERS[filter], (Outside)outside,
-                          flag(c, "align_corners"));
-}
-
 #define CONV "self weight bias? stride=1 padding=0 dilation=1 output_padding=0 groups=1 "
 #define POOL "self kernel_size stride? padding=0 dilation=1 ceil_mode? "
 #define AVERAGE POOL "count_include_pad=1 divisor_override? "
-#define UPSAMPLE "self output_size? align_corners? scale_factors? scales? scales_d? scales_h? scales_w? "
-#define CENTERED .formula = "(i + 0.5) * step - 0.5"
 
 // clang-format off
 const Operator ATEN_WINDOWS[] = {
@@ -270,16 +206,6 @@ const Operator ATEN_WINDOWS[] = {
                              "output_padding groups output_mask",              convolution_gradients},
     {"im2col",                                             POOL "rank=2",             image_to_columns},
     {"col2im",                                             POOL "output_size rank=2", columns_to_image},
-    {"grid_sampler grid_sampler_2d grid_sampler_3d", "self grid interpolation_mode padding_mode align_corners",
-     grid_sample},
-    {"upsample_nearest1d upsample_nearest2d upsample_nearest3d",
-     UPSAMPLE "filter=nearest",                            upsample, .formula = "i * step"},
-    {"_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
-     UPSAMPLE "filter=nearest",                            upsample, .formula = "(i + 0.5) * step"},
-    {"upsample_linear1d upsample_bilinear2d upsample_trilinear3d", UPSAMPLE "filter=linear", upsample, CENTERED},
-    {"upsample_bicubic2d",      UPSAMPLE "filter=cubic",              upsample, CENTERED},
-    {"_upsample_bilinear2d_aa", UPSAMPLE "filter=linear antialias=1", upsample, CENTERED},
-    {"_upsample_bicubic2d_aa",  UPSAMPLE "filter=cubic antialias=1",  upsample, CENTERED},
     {0},
 };
 // clang-format on
