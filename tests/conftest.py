@@ -58,6 +58,13 @@ def gpu(cuda):
     return torch
 
 
+@pytest.fixture
+def seeded_torch():
+    import torch
+
+    torch.manual_seed(0)
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def target(request):
     if request.param == "cuda":

@@ -6,7 +6,7 @@ from torch import fft
 from torch.testing import assert_close
 
 import pliant
-from test_torch import refusal, rows_program
+from torch_testing import refusal, rows_program
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -76,12 +76,12 @@ def pt2_files(most):
     from torch import nn
 
     import opinfo
-    import test_torch
+    from torch_testing import PROGRAMS, rows_program, with_free_rows
 
     opinfo.quiet()
-    programs = [test_torch.rows_program(function) for function in some(test_torch.PROGRAMS.values(), most)]
+    programs = [rows_program(function) for function in some(PROGRAMS.values(), most)]
     layers = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.GELU(), nn.LayerNorm(3))
-    programs += map(test_torch.with_free_rows, [layers.eval(), nn.MaxPool1d(2)])
+    programs += map(with_free_rows, [layers.eval(), nn.MaxPool1d(2)])
     for op in some(opinfo.OPS.values(), most):
         programs += [program for _, program in opinfo.exported(list(opinfo.cases_of(op, 1))[:1])]
     for program in programs:
