@@ -13,7 +13,15 @@ from torch import nn
 from torch.testing import assert_close
 
 import pliant
-from torch_testing import archive, refusal, rows_program, with_free_rows, write_by_index, write_to_slice
+from torch_testing import (
+    archive,
+    refusal,
+    rows_program,
+    with_free_rows,
+    without_checksums,
+    write_by_index,
+    write_to_slice,
+)
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("seeded_torch")]
 
@@ -120,6 +128,21 @@ def test_truncated_and_compressed_archives_are_refused(linear_file):
     assert "compressed" in refusal(rewritten(linear_file, lambda entries: None, zipfile.ZIP_DEFLATED))
     for length in range(4, len(linear_file) - 22, 97):
         assert re.search("truncated|zip archive|checkpoint", refusal(linear_file[:length]))
+
+
+@pytest.mark.parametrize("name", ["data/weights/weight_0", "models/model.json"])
+def test_a_flipped_bit_is_refused(linear_file, name):
+    with zipfile.ZipFile(io.BytesIO(linear_file)) as entries:
+        contents = entries.read(f"archive/{name}")
+    damaged = bytearray(linear_file)
+    damaged[linear_file.index(contents) + len(contents) - 1] ^= 1
+    assert f"'{name}' does not match its checksum" in refusal(bytes(damaged))
+
+
+def test_an_archive_may_have_no_checksums(linear_file):
+    file = without_checksums(linear_file)
+    assert {entry.CRC for entry in zipfile.ZipFile(io.BytesIO(file)).infolist()} == {0}
+    assert pliant.compile(file, emit="graph") == pliant.compile(linear_file, emit="graph")
 
 
 def set_argument(entries, name, argument):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import zipfile
 
 import pytest
 import torch
@@ -21,6 +22,17 @@ class Function(nn.Module):
 def archive(program):
     file = io.BytesIO()
     torch.export.save(program, file)
+    return file.getvalue()
+
+
+def without_checksums(contents):
+    """The archive as PyTorch's writer leaves it when it is told to compute none."""
+    file = io.BytesIO()
+    writer = torch._C.PyTorchFileWriter(file, False, 64)
+    with zipfile.ZipFile(io.BytesIO(contents)) as old:
+        for entry in old.infolist():
+            writer.write_record(entry.filename.partition("/")[2], old.read(entry), entry.file_size)
+    writer.write_end_of_file()
     return file.getvalue()
 
 

@@ -1,5 +1,5 @@
 // Changes one value in an archive's JSON. The seeds' documents end with spaces, so a new one fits where the
-// old one lay, and the zip file around it stays as it is.
+// old one lay. They have no checksums, so the zip file around it stays as it is.
 #include "harness.h"
 #include "import/torch/archive.h"
 
@@ -71,7 +71,7 @@ static void mutate(Job *job, void *argument) {
     Archive archive = archive_read(job, (Bytes){text_string(&m->output), m->output.length});
     bool of_weights = json_object_size(archive.weights) && !below(m, 4);
     const char *name = of_weights ? "data/weights/model_weights_config.json" : "models/model.json";
-    Bytes room = *(const Bytes *)map_get_named(&archive.entries, name);
+    Bytes room = *archive_entry(&archive, name);
     Json document = of_weights ? parse_json(job, name, room) : archive.program;
     change(m, document);
     size_t length = json_dumpb(document, memset((void *)room.data, ' ', room.size), room.size, JSON_COMPACT);

@@ -60,6 +60,7 @@ def without_notes(members):
 
 def pt2_file(program):
     from pliant.exported import archive_of
+    from torch_testing import without_checksums
 
     file = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive_of(program))) as old, zipfile.ZipFile(file, "w") as new:
@@ -69,7 +70,7 @@ def pt2_file(program):
                 document = json.loads(contents, object_hook=without_notes)
                 contents = json.dumps(document, separators=",:").encode() + ROOM
             new.writestr(name, contents)
-    return file.getvalue()
+    return without_checksums(file.getvalue())
 
 
 def pt2_files(most):

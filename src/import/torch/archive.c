@@ -5,11 +5,17 @@
 #include <inttypes.h>
 #include <minizip/unzip.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/text.h"
 #include "import/torch/torch.h"
 
 enum { SCHEMA_MAJOR = 8 };
+
+typedef struct {
+    Bytes contents;
+    uLong checksum; // 0 once it has been checked, or if PyTorch was told to write none
+} Entry;
 
 bool is_torch_archive(Bytes file) { return file.size >= 4 && !memcmp(file.data, "PK\3\4", 4); }
 
@@ -77,7 +83,7 @@ static void add_entry(Archive *archive, unzFile zip, Bytes file) {
     unzCloseCurrentFile(zip);
     require_zip(job, start <= file.size && info.compressed_size <= file.size - start);
     map_put_named(job, &archive->entries, slash + 1,
-                  keep(job, Bytes, {(const char *)file.data + start, info.compressed_size}));
+                  keep(job, Entry, {{(const char *)file.data + start, info.compressed_size}, info.crc}));
 }
 
 static void find_entries(Archive *archive, Bytes file) {
@@ -97,6 +103,16 @@ static void find_entries(Archive *archive, Bytes file) {
     require_zip(archive->job, status == UNZ_END_OF_LIST_OF_FILE);
 }
 
+const Bytes *archive_entry(Archive *archive, const char *name) {
+    Entry *entry = map_get_named(&archive->entries, name);
+    if (!entry) return NULL;
+    require(archive,
+            !entry->checksum || entry->checksum == crc32_z(0, entry->contents.data, entry->contents.size),
+            "the archive is damaged, since '%s' does not match its checksum: copy or export it again", name);
+    entry->checksum = 0;
+    return &entry->contents;
+}
+
 // Archives of other kinds, told by an entry that only they have.
 static void refuse_other_kinds(Archive *archive) {
     static const struct {
@@ -112,7 +128,7 @@ static void refuse_other_kinds(Archive *archive) {
 }
 
 static Json read_document(Archive *archive, const char *name) {
-    const Bytes *text = map_get_named(&archive->entries, name);
+    const Bytes *text = archive_entry(archive, name);
     require(archive, text,
             "the file is a zip archive without '%s', as are those of older PyTorch: " EXPORT_AGAIN, name);
     return parse_json(archive->job, name, *text);
@@ -122,7 +138,7 @@ Archive archive_read(Job *job, Bytes file) {
     Archive archive = {job};
     find_entries(&archive, file);
     refuse_other_kinds(&archive);
-    const Bytes *order = map_get_named(&archive.entries, "byteorder");
+    const Bytes *order = archive_entry(&archive, "byteorder");
     require(job, !order || (order->size == 6 && !memcmp(order->data, "little", 6)),
             "the archive is not little-endian: export the model on a machine that is");
     archive.program = read_document(&archive, "models/model.json");
@@ -145,7 +161,7 @@ Bytes archive_storage(Archive *archive, const char *name, Json *meta) {
             "replace it with a plain tensor, and export the model again");
     const char *path = formatted(job, "data/%s/%s", weight ? "weights" : "constants",
                                  string_of(job, member(job, payload, "path_name")));
-    const Bytes *storage = map_get_named(&archive->entries, path);
+    const Bytes *storage = archive_entry(archive, path);
     require(job, storage, "the archive lacks its storage, '%s'", path);
     *meta = member(job, payload, "tensor_meta");
     return *storage;

@@ -14,7 +14,7 @@ typedef Vec(Json) JsonList;
 
 typedef struct {
     Job *job;
-    Map entries; // the Bytes of each, by its name under the root folder
+    Map entries; // by their names under the root folder
     Json program;
     Json weights, constants; // where each tensor is stored, by its name in the module
 } Archive;
@@ -22,6 +22,8 @@ typedef struct {
 // The file (archive.c).
 
 Archive archive_read(Job *job, Bytes file);
+// NULL if there is none. One that does not match its checksum fails the job.
+const Bytes *archive_entry(Archive *archive, const char *name);
 // The storage of a parameter, a buffer or a constant, and in `meta` how the tensor lies in it.
 Bytes archive_storage(Archive *archive, const char *name, Json *meta);
 
