@@ -79,12 +79,11 @@ def test_inputs_and_buffers_are_mutated(functional):
 # Where a program is valid.
 
 
-def even_rows(x):
-    return x + 1 if x.shape[0] % 2 == 0 else x - 1
+def branching_on(condition):
+    return lambda x: x + 1 if condition(x.shape[0]) else x - 1
 
 
-def scaled_rows(x):
-    return x + 1 if math.floor(x.shape[0] * 0.75) > 3 else x - 1
+even_rows = branching_on(lambda rows: rows % 2 == 0)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +92,10 @@ def scaled_rows(x):
         (torch.neg, Dim("rows", min=2, max=9)),
         (torch.neg, Dim("rows", min=4)),
         (even_rows, Dim.AUTO),
-        (scaled_rows, Dim.AUTO),
+        (branching_on(lambda rows: math.floor(rows * 0.75) > 3), Dim.AUTO),
+        (branching_on(lambda rows: math.ceil(rows / 4) == 2), Dim.AUTO),
+        (branching_on(lambda rows: abs(rows - 9) / (rows + 1) > 0.4), Dim.AUTO),
+        (branching_on(lambda rows: 1e-7 / (rows + 1) > 1e-8), Dim.AUTO),
         (lambda x: x[:4] + x[-4:], Dim.AUTO),
         (lambda x: x.chunk(3)[2], Dim.AUTO),
     ],

@@ -16,7 +16,6 @@ typedef struct {
     const char *const *names;
     Values inputs;
     const char *at;
-    Text formula;
     Vec(Binding) bindings;
     bool is_vacuous; // it is about strides, which are Pliant's own, or about an input that is compiled in
 } Translator;
@@ -58,7 +57,7 @@ static int input_position(Translator *t, const char *path) {
     return -1;
 }
 
-static void translate_input(Translator *t) {
+static const char *translate_input(Translator *t) {
     Graph *g = t->g;
     const char *path = read_path(t);
     int position = input_position(t, path);
@@ -73,61 +72,72 @@ static void translate_input(Translator *t) {
         value = only_element(g, input);
     }
     t->is_vacuous |= !value;
-    push(t, &t->bindings, (Binding){formatted(t, "size%d", t->bindings.count), value});
-    text_printf(&t->formula, "size%d", t->bindings.count - 1);
+    const char *name = formatted(t, "size%d", t->bindings.count);
+    push(t, &t->bindings, (Binding){name, value});
+    return name;
 }
 
-// Python's functions, with what goes before and after their arguments.
+// The functions that formulas spell otherwise, with what goes before and after their arguments.
 static const struct {
     const char *python, *before, *after;
-} CALLS[] = {{"math.floor(", "i64(floor(f64(", ")))"},
-             {"math.ceil(", "i64(ceil(f64(", ")))"},
-             {"math.trunc(", "i64(", ")"},
-             {"int(", "i64(", ")"},
-             {"round(", "i64(round(f64(", ")))"},
-             {"float(", "f64(", ")"},
-             {"torch.sym_float(", "f64(", ")"},
-             {"math.sqrt(", "sqrt(f64(", "))"},
-             {"torch._sym_sqrt(", "sqrt(f64(", "))"},
-             {"torch.sym_max(", "max(", ")"},
-             {"torch.sym_min(", "min(", ")"},
-             {"(", "(", ")"}};
+} CALLS[] = {{"math.floor", "i64(floor(f64(", ")))"},
+             {"math.ceil", "i64(ceil(f64(", ")))"},
+             {"math.trunc", "i64(", ")"},
+             {"int", "i64(", ")"},
+             {"round", "i64(round(f64(", ")))"},
+             {"float", "f64(", ")"},
+             {"torch.sym_float", "f64(", ")"},
+             {"math.sqrt", "sqrt(f64(", "))"},
+             {"torch._sym_sqrt", "sqrt(f64(", "))"},
+             {"torch.sym_max", "max(", ")"},
+             {"torch.sym_min", "min(", ")"}};
 
-static bool translate_call(Translator *t, int depth);
-
-// Up to the bracket that closes, or the end.
-static void translate(Translator *t, int depth) {
-    require(t, depth < MAX_NESTING, "it nests more than %d deep", MAX_NESTING);
-    while (*t->at && !accept(t, ")")) {
-        if (*t->at == 'L' && t->at[1] == '[') {
-            t->at++;
-            translate_input(t);
-        } else if (!translate_call(t, depth)) {
-            text_append(&t->formula, t->at++, 1);
-        }
-    }
+// A dotted name or a number; empty if there is neither.
+static const char *read_word(Translator *t) {
+    const char *start = t->at;
+    while (isalnum((unsigned char)*t->at) || *t->at == '_' || *t->at == '.')
+        if (!isdigit((unsigned char)*start) || !(accept(t, "e-") || accept(t, "e+"))) t->at++;
+    return formatted(t, "%.*s", (int)(t->at - start), start);
 }
 
-static bool translate_call(Translator *t, int depth) {
-    for (int k = 0; k < COUNT_OF(CALLS); k++) {
-        if (!accept(t, CALLS[k].python)) continue;
-        text_printf(&t->formula, "%s", CALLS[k].before);
-        translate(t, depth + 1);
-        text_printf(&t->formula, "%s", CALLS[k].after);
-        return true;
+static const char *translate(Translator *t, int depth);
+
+// An input, a word, a call or a bracket; or else one character.
+static const char *translate_atom(Translator *t, int depth) {
+    const char *word = read_word(t);
+    if (!strcmp(word, "L") && *t->at == '[') return translate_input(t);
+    if (!accept(t, "(")) return *word || !*t->at ? word : formatted(t, "%c", *t->at++);
+    const char *inside = translate(t, depth + 1);
+    for (int k = 0; k < COUNT_OF(CALLS); k++)
+        if (!strcmp(word, CALLS[k].python))
+            return formatted(t, "%s%s%s", CALLS[k].before, inside, CALLS[k].after);
+    return formatted(t, "%s(%s)", word, inside);
+}
+
+// Up to the bracket that closes, or the end.
+static const char *translate(Translator *t, int depth) {
+    require(t, depth < MAX_NESTING, "it nests more than %d deep", MAX_NESTING);
+    Text formula = text_new(t->job);
+    while (*t->at && !accept(t, ")")) {
+        const char *atom = translate_atom(t, depth);
+        // Python's / does not truncate. PyTorch always writes it between two atoms.
+        if (accept(t, " / "))
+            text_printf(&formula, "f64(%s) / f64(%s)", atom, translate_atom(t, depth));
+        else
+            text_printf(&formula, "%s", atom);
     }
-    return false;
+    return text_string(&formula);
 }
 
 void ensure_guards(Graph *g, Json program, const char *const *names, Values inputs) {
     Json code = json_object_get(program, "guards_code");
     JsonList guards = code ? items(g->job, code) : (JsonList){0};
     each (guard, guards) {
-        Translator t = {g->job, g, names, inputs, string_of(g->job, *guard), text_new(g->job)};
+        Translator t = {g->job, g, names, inputs, string_of(g->job, *guard)};
         graph_set_origin(g, keep(g, Origin, {formatted(g, "the guard %s", t.at)}));
-        translate(&t, 0);
+        const char *formula = translate(&t, 0);
         if (t.is_vacuous) continue;
-        const Scalar *holds = scalar_formula(g, text_string(&t.formula), t.bindings.count, t.bindings.items);
+        const Scalar *holds = scalar_formula(g, formula, t.bindings.count, t.bindings.items);
         ensure_each(
             g, (Shape){0}, scalar_cast(g, TYPE_BOOL, holds),
             "the model was traced on the assumption that this holds: export it with sizes like these");
