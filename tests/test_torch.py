@@ -47,6 +47,19 @@ def test_columns_fold_back_into_images_of_any_batch():
         assert_close(model(x), fold(x))
 
 
+def test_a_scale_may_be_too_small_to_change_a_size():
+    def enlarge(x):
+        return [
+            F.interpolate(x[None, None], scale_factor=1.125, mode=mode, antialias=antialias)
+            for mode in ("bilinear", "bicubic")
+            for antialias in (False, True)
+        ]
+
+    model = pliant.compile(rows_program(enlarge))
+    for x in torch.randn(7, 4), torch.randn(9, 4):
+        assert_close(model(x), enlarge(x), rtol=1e-5, atol=1e-5)
+
+
 def test_random_ops_have_their_distributions():
     def draw(x):
         return torch.rand_like(x), torch.randn(x.shape), torch.randperm(x.shape[0])

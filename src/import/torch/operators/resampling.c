@@ -24,6 +24,11 @@ static Value *upsample_axis(Graph *g, Call *c, Value *x, int axis, const Expr *s
                       ? FORMULA(g, "m > 1 ? (n - 1) / (m - 1) : 0", {"n", old}, {"m", new})
                   : scale ? op_cast(g, TYPE_F32, FORMULA(g, "1 / scale", {"scale", scale}))
                           : op_div(g, old, new);
+    // These two filters copy an axis whose size stays, whatever the scale was.
+    if (scale && (how.filter == FILTER_LINEAR || antialias))
+        step = op_where(
+            g, op_full(g, (Shape){0}, scalar_condition(g, expr_eq(g->arith, size, x->shape.at[axis]))),
+            op_scalar(g, TYPE_F32, 1), step);
     if (antialias) how.shrink = FORMULA(g, "1 / step", {"step", step});
     Value *coordinates = FORMULA(g, flag(c, "align_corners") && !antialias ? "i * step" : c->op->formula,
                                  {"i", op_cast(g, TYPE_F32, op_iota(g, size))}, {"step", step});
