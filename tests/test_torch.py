@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import pliant
 from conftest import ROOT
-from torch_testing import PROGRAMS, Function, archive, rows_program, with_free_rows
+from torch_testing import PROGRAMS, Function, archive, refusal, rows_program, with_free_rows
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("seeded_torch")]
 
@@ -28,6 +28,26 @@ def test_a_file_matches_eager_at_every_size(name):
         if name == "write_to_copies" and rows < 2:
             continue  # eager copies nothing when a transpose changes no order, but the program was traced to
         assert_close(model.run({"x": x}), want, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "share",
+    [
+        lambda y: torch.einsum("ij->ji", y),
+        lambda y: torch.einsum("ii ->i", y.view(-1, 2, 2)[0]),
+        lambda y: torch.broadcast_tensors(y, y.expand(1, -1, -1))[0],
+        lambda y: y[:].resize_(4),
+    ],
+)
+def test_a_write_that_cannot_be_followed_is_refused(share):
+    def to_source(x):
+        y = x + 1
+        shared = share(y)
+        y.neg_()
+        return shared
+
+    assert "clone the tensor first" in refusal(rows_program(to_source))
+    assert "clone the tensor first" in refusal(rows_program(lambda x: share(x).neg_()))
 
 
 def test_whole_tens_of_three_elements_are_none():

@@ -71,6 +71,14 @@ def write_to_copies(x):
     return y
 
 
+def write_beside_overlaps(x):
+    y = x + 1
+    row, sums = y.t()[0], torch.einsum("ij->i", y)
+    same, _ = torch.broadcast_tensors(y, x[:, :1])
+    same.mul_(2)
+    return row, sums, torch.einsum("ij->ji", x + 2).neg_(), x.new_empty(1).resize_(3).fill_(5)
+
+
 def write_by_index(x):
     y = x.clone()
     y[y < 0] = 0.5
@@ -135,6 +143,7 @@ PROGRAMS = {
         for function in (
             write_to_slice,
             write_to_copies,
+            write_beside_overlaps,
             write_by_index,
             without_gradients,
             masked_attention,

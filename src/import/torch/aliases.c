@@ -29,6 +29,9 @@ static Value *view_of(Graph *g, Tensor *tensor, Value *whole) {
 
 Value *tensor_read(Graph *g, Tensor *tensor) {
     const Tensor *storage = storage_of(tensor);
+    require(g, !storage->shared_writes || *storage->shared_writes == storage->shared_writes_seen,
+            "a write in place reaches a tensor through einsum, broadcast_tensors or resize_, which is not "
+            "supported: clone the tensor first");
     if (tensor->writes != storage->writes) tensor->value = view_of(g, tensor, storage->value);
     tensor->writes = storage->writes;
     return tensor->value;
@@ -45,11 +48,12 @@ void tensor_write(Graph *g, Tensor *tensor, Value *value) {
     Tensor *storage = storage_of(tensor);
     for (const Tensor *step = tensor; step; step = step->base)
         require(g, !is_complex(g->job, step->meta), "writing to a complex tensor in place is not supported");
-    ensure_shape(g, "what is written in place", value, tensor->value->shape);
+    ensure_shape(g, "what is written in place", value, tensor_read(g, tensor)->shape);
     value = op_cast(g, tensor->value->type, value);
     storage->value =
         op_put(g, storage->value, view_of(g, tensor, op_offsets(g, storage->value->shape)), value);
     storage->writes++;
+    if (storage->shared_writes) storage->shared_writes_seen = ++*storage->shared_writes;
 }
 
 Value *write_through(Graph *g, Call *c, Lowering *view, Value *value) {
@@ -95,4 +99,12 @@ void link_view(Call *c, int output) {
     result->view = c;
     result->output = output;
     result->writes = storage_of(source)->writes;
+}
+
+void link_overlap(Call *c, int output, Tensor *source) {
+    if (output >= c->node->results.count) return;
+    Tensor *storage = storage_of(source), *result = c->node->results.items[output];
+    if (!storage->shared_writes) storage->shared_writes = allocate(c, int, 1);
+    result->shared_writes = storage->shared_writes;
+    result->shared_writes_seen = *storage->shared_writes;
 }

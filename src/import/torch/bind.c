@@ -86,6 +86,7 @@ static bool bind_argument(Call *c, Node *node, const Parameter *parameter, Json 
     }
     Tensors tensors = tensors_in(c->scope, argument);
     if (json_is_array(given.content)) {
+        if (!node->listed.count) node->listed = tensors;
         push(c, &c->arguments, list_argument(c, parameter, given.tag, tensors));
         return true;
     }

@@ -41,6 +41,8 @@ typedef struct Tensor {
     int output;             // as this result
     struct Tensor *storage; // of a view: the last in its chain of bases
     int writes;             // to its storage so far, or for a view until `value` was made
+    int *shared_writes;     // of a storage: to it and to all that overlap it, if any do
+    int shared_writes_seen; // when `value` was made
 } Tensor;
 typedef Vec(Tensor *) Tensors;
 
@@ -57,6 +59,7 @@ typedef struct Scope {
 typedef struct Node {
     JsonList inputs;
     Map operands;                // the Tensor of each argument that is one, by its name in the signature
+    Tensors listed;              // the items of its first argument that is a list
     Tensors results;             // with their `meta`, before they have values
     Type number_type;            // of those that are Python's numbers
     const Operator *complex_row; // which computes it, if it involves complex tensors
@@ -134,6 +137,9 @@ Tensor *storage_of(Tensor *tensor);
 void become_alias(Tensor *alias, Tensor *tensor);
 // Makes a result of a call a view of its first argument, if it is one in PyTorch.
 void link_view(Call *c, int output);
+// Says that a result shares a tensor's memory in a way that is not followed: once either has been written,
+// reading the other is refused.
+void link_overlap(Call *c, int output, Tensor *source);
 // What a call's first argument becomes, if `value` is written to the view that `view` takes of it.
 Value *write_through(Graph *g, Call *c, Lowering *view, Value *value);
 

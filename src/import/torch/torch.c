@@ -135,8 +135,9 @@ void import_torch(Graph *g, Bytes file, const char *const *outputs) {
         graph_output(g, *name, output_value(g, tensor_named(&p.scope, *name)));
     for (int k = 0; !outputs && k < results.count; k++)
         graph_output(g, results.count == 1 ? "output" : formatted(g, "output_%d", k), results.items[k]);
-    each (state, p.states)
-        if (state->tensor->writes)
-            graph_output(g, formatted(g, "%s.updated", state->name), state->tensor->value);
+    each (state, p.states) {
+        Value *last = tensor_read(g, state->tensor);
+        if (state->tensor->writes) graph_output(g, formatted(g, "%s.updated", state->name), last);
+    }
     require(g, g->outputs.count, "the model has no outputs");
 }

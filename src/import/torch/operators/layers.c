@@ -1,5 +1,6 @@
 // Products, attention and the normalisations.
 #include <float.h>
+#include <string.h>
 
 #include "import/torch/importer.h"
 #include "ops/attention.h"
@@ -34,8 +35,15 @@ static Value *add_product(Graph *g, Call *c) {
     return op_add(g, y, op_mul(g, addend, op_cast(g, y->type, tensor(c, "beta"))));
 }
 
+// Of one operand, PyTorch takes a view unless a label is summed over.
 static Value *einsum(Graph *g, Call *c) {
-    return op_einsum(g, text(c, "equation"), promoted_list(g, c, "tensors"));
+    const char *equation = text(c, "equation"), *arrow = strstr(equation, "->");
+    Values operands = promoted_list(g, c, "tensors");
+    Value *y = op_einsum(g, equation, operands);
+    bool keeps_labels = arrow ? equation + strspn(equation, formatted(g, " %s", arrow)) >= arrow
+                              : y->shape.rank == operands.items[0]->shape.rank;
+    if (c->node->listed.count == 1 && keeps_labels) link_overlap(c, 0, c->node->listed.items[0]);
+    return y;
 }
 
 // As [batch, heads, tokens, size], from a tensor whose leading axes broadcast to `batch`.

@@ -128,12 +128,24 @@ static Value *resize(Graph *g, Call *c) {
     return op_reshape(g, op_pad_end(g, op_flatten(g, x, 0, x->shape.rank), 0, added), shape);
 }
 
+static Value *resize_in_place(Graph *g, Call *c) {
+    link_overlap(c, 0, traced_self(c));
+    return resize(g, c);
+}
+
 static Value *broadcast_tensors(Graph *g, Call *c) {
     Values given = tensor_list(c, "tensors"), results = {0};
     Shape shape = {0};
     each (x, given) shape = broadcast_shapes(g, shape, (*x)->shape);
     each (x, given) push(g, &results, op_broadcast_to(g, *x, shape));
-    return set_results(c, results);
+    Value *first = set_results(c, results);
+    for (int k = 0; k < c->node->listed.count && k < results.count; k++) {
+        if (results.items[k] == given.items[k])
+            become_alias(c->node->results.items[k], c->node->listed.items[k]);
+        else
+            link_overlap(c, k, c->node->listed.items[k]);
+    }
+    return first;
 }
 
 // Axis k of the input becomes axis `axes[k]` of the result.
@@ -146,7 +158,7 @@ static Value *broadcast_in_dim(Graph *g, Call *c) {
 // clang-format off
 const Operator ATEN_SHAPES[] = {
     {"broadcast_tensors",                                     "tensors",                        broadcast_tensors},
-    {"prims.broadcast_in_dim",                                "self shape axes",                broadcast_in_dim},
+    {"prims.broadcast_in_dim",                                "self shape axes",                broadcast_in_dim, .traits = VIEW},
     {"cat concat concatenate",                                "tensors dim=0",                  cat},
     {"constant_pad_nd pad",                                   "self pad mode=constant value=0", pad},
     {"copy fill",                                             "self src",                       copy},
@@ -157,7 +169,8 @@ const Operator ATEN_SHAPES[] = {
     {"reflection_pad1d reflection_pad2d reflection_pad3d",    "self pad mode=reflect",          pad},
     {"repeat tile",                                           "self repeats",                   repeat},
     {"replication_pad1d replication_pad2d replication_pad3d", "self pad mode=replicate",        pad},
-    {"resize resize_",                                        "self size",                      resize},
+    {"resize",                                                "self size",                      resize},
+    {"resize_",                                               "self size",                      resize_in_place},
     {"roll",                                                  "self shifts dims?",              roll},
     {"stack",                                                 "tensors dim=0",                  stack},
     {"tril",                                                  "self diagonal=0",                lower_triangle},
