@@ -58,7 +58,7 @@ Arith *arith_new(Job *job);
 // Building. These use no facts, so their results hold everywhere.
 const Expr *expr_int(Arith *a, int64_t value);
 const Expr *expr_variable(Arith *a, const char *name); // one variable per name
-const Expr *expr_atom(Arith *a, const Atom *atom);
+const Expr *expr_atom(const Atom *atom);
 const Expr *expr_add(Arith *a, const Expr *x, const Expr *y);
 const Expr *expr_sub(Arith *a, const Expr *x, const Expr *y);
 const Expr *expr_mul(Arith *a, const Expr *x, const Expr *y);
@@ -69,6 +69,9 @@ const Expr *expr_ceil_div(Arith *a, const Expr *x, const Expr *y); // for y >= 1
 const Expr *expr_mod(Arith *a, const Expr *x, const Expr *y);
 const Expr *expr_min(Arith *a, const Expr *x, const Expr *y);
 const Expr *expr_max(Arith *a, const Expr *x, const Expr *y);
+const Expr *expr_abs(Arith *a, const Expr *x);
+const Expr *expr_clamp(Arith *a, const Expr *x, const Expr *low,
+                       const Expr *high); // `low` wins if they cross
 const Expr *expr_select(Arith *a, const Expr *condition, const Expr *yes, const Expr *no);
 const Expr *expr_eq(Arith *a, const Expr *x, const Expr *y);
 const Expr *expr_ne(Arith *a, const Expr *x, const Expr *y);
@@ -84,6 +87,7 @@ static inline bool expr_is_constant(const Expr *x) { return x->count == 0; }
 static inline bool expr_is(const Expr *x, int64_t value) { return x->count == 0 && x->constant == value; }
 const Atom *expr_as_atom(const Expr *x); // NULL unless x is one atom, alone
 bool expr_mentions(const Expr *x, const Expr *variable);
+bool expr_divides(const Expr *x); // whether a // or a % is in it
 typedef Vec(const Expr *) Exprs;
 // Appends the variables of x that the list lacks.
 void expr_collect_variables(Arith *a, const Expr *x, Exprs *variables);
@@ -91,7 +95,7 @@ void expr_collect_variables(Arith *a, const Expr *x, Exprs *variables);
 const Expr *expr_stride(Arith *a, const Expr *x, const Expr *variable);
 // q such that x == q*y as polynomials; NULL if there is none, or y is the constant 0.
 const Expr *expr_exact_quotient(Arith *a, const Expr *x, const Expr *y);
-// Replaces all the variables at once.
+// Replaces all the variables at once. Any other atom can be replaced too.
 const Expr *expr_substitute(Arith *a, const Expr *x, int count, const Expr *const *variables,
                             const Expr *const *replacements);
 // The value of x, wrapping on overflow. Allocates nothing.

@@ -56,8 +56,8 @@ static bool has_operand(const Expr *x, AtomKind kind, const Expr *operand) {
     return atom && atom->kind == kind && (atom->args[0] == operand || atom->args[1] == operand);
 }
 
-// The laws that min and max share with `and` and `or`: min(x, min(x, y)) == min(x, y), min(x, max(x, y)) ==
-// x.
+// The laws that min and max share with `and` and `or`:
+// min(x, min(x, y)) == min(x, y), and min(x, max(x, y)) == x.
 static const Expr *lattice(Arith *a, AtomKind kind, AtomKind dual, const Expr *x, const Expr *y) {
     if (x == y || has_operand(x, kind, y) || has_operand(y, dual, x)) return x;
     if (has_operand(y, kind, x) || has_operand(x, dual, y)) return y;
@@ -72,6 +72,12 @@ const Expr *expr_min(Arith *a, const Expr *x, const Expr *y) {
 const Expr *expr_max(Arith *a, const Expr *x, const Expr *y) {
     if (expr_same_terms(x, y, 1)) return x->constant > y->constant ? x : y;
     return lattice(a, ATOM_MAX, ATOM_MIN, x, y);
+}
+
+const Expr *expr_abs(Arith *a, const Expr *x) { return expr_max(a, x, expr_scale(a, x, -1)); }
+
+const Expr *expr_clamp(Arith *a, const Expr *x, const Expr *low, const Expr *high) {
+    return expr_max(a, low, expr_min(a, x, high));
 }
 
 const Expr *expr_tightened(Arith *a, const Expr *x) {

@@ -152,6 +152,10 @@ static void review(Arith *a, const Atom *fact) {
     a->facts->nesting--;
 }
 
+static bool is_plain_bound(const Atom *fact) {
+    return bounds_one_atom(fact) && fact->args[0]->terms[0].factors[0]->kind == ATOM_VARIABLE;
+}
+
 static void review_narrowed(Arith *a) {
     Facts *facts = a->facts;
     for (int round = 0; round < MAX_ROUNDS && facts->narrowed.count; round++) {

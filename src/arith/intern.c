@@ -182,10 +182,7 @@ const Expr *expr_variable(Arith *a, const char *name) {
     return intern(a, (Atom){.kind = ATOM_VARIABLE, .name = name, .hash = hash_bytes(name, strlen(name))});
 }
 
-const Expr *expr_atom(Arith *a, const Atom *atom) {
-    (void)a;
-    return atom_alone(atom);
-}
+const Expr *expr_atom(const Atom *atom) { return atom_alone(atom); }
 
 static int order_of(int64_t x, int64_t y) { return (x > y) - (x < y); }
 

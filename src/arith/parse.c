@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "arith/nodes.h"
+#include "base/characters.h"
 
 enum { MAX_NESTING = 200, MAX_WEIGHT = 1 << 14, MAX_EXPONENT = 64, QUOTED_CHARACTERS = 24 };
 
@@ -14,10 +15,6 @@ typedef struct {
     int nesting;
     int brackets; // as in Python, only inside brackets does an expression go on past the end of a line
 } Parser;
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-static bool starts_name(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-static bool continues_name(char c) { return starts_name(c) || is_digit(c); }
 
 static const char *next_token(const Parser *p) {
     return p->at + strspn(p->at, p->brackets ? " \t\r\n" : " \t");
@@ -83,7 +80,7 @@ static const Expr *parse_call(Parser *p, const char *name) {
     p->brackets++;
     const Expr *x = nested(p, parse_select);
     if (is_abs)
-        x = expr_max(a, x, expr_scale(a, x, -1));
+        x = expr_abs(a, x);
     else if (!sees(p, ","))
         expected(p, "',' and a second argument");
     while (!is_abs && accept(p, ","))

@@ -76,9 +76,6 @@ static inline bool is_point(Interval range) { return range.low == range.high; }
 static inline bool bounds_one_atom(const Atom *fact) {
     return fact->kind <= ATOM_ZERO && fact->args[0]->count == 1 && fact->args[0]->terms[0].degree == 1;
 }
-static inline bool is_plain_bound(const Atom *fact) {
-    return bounds_one_atom(fact) && fact->args[0]->terms[0].factors[0]->kind == ATOM_VARIABLE;
-}
 
 // range.c: constant bounds by interval arithmetic.
 Interval range_between(Wide low, Wide high); // widened where it does not fit
@@ -129,12 +126,9 @@ bool some_sample_is_below(Arith *a, const Expr *x, int64_t limit);
 
 // search.c: inequalities, by eliminating one atom at a time.
 enum { QUICK_STEPS = 24, THOROUGH_STEPS = 400 };
-bool search_nonnegative(Arith *a, const Expr *x, int steps);
 bool search_proves(Arith *a, const Atom *comparison, int steps);
 bool search_refutes(Arith *a, const Atom *comparison, int steps);
-static inline bool surely_nonnegative(Arith *a, const Expr *x) {
-    return search_nonnegative(a, x, QUICK_STEPS);
-}
+bool surely_nonnegative(Arith *a, const Expr *x);
 bool surely_less(Arith *a, const Expr *x, const Expr *y);
 int sure_sign(Arith *a, const Expr *x); // 1 for x > 0, -1 for x < 0, otherwise 0
 // Comparisons that tie an atom to its operands, given the sign of its divisor: 0 if unknown or absent.

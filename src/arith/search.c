@@ -16,8 +16,8 @@ typedef struct {
     int steps, steps_taken;
     int max_length; // of a path
     bool cut_short; // some path was too long
-    const Expr
-        *denial; // of the first goal, as a fact: a proof may use it, as any proof by contradiction does
+    // Of the first goal, as a fact: a proof may use it, as any proof by contradiction does.
+    const Expr *denial;
 } Search;
 
 // The facts used on the way to a goal. Using each once keeps the search from going round in circles.
@@ -137,8 +137,8 @@ static bool follows_from_range(Search *s, const Elimination *e) {
 static bool follows_from_definition(Search *s, const Elimination *e) {
     Arith *a = s->arith;
     if (e->atom->kind == ATOM_VARIABLE || known_of(e->atom)->explained) return false;
-    Path fresh = {.length = e->path->length +
-                            1}; // the divisor is another matter, for which any fact may serve again
+    // The divisor is another matter, for which any fact may serve again.
+    Path fresh = {.length = e->path->length + 1};
     int divisor_sign = 0;
     for (int sign = 1; sign >= -1 && atom_is_division(e->atom) && !divisor_sign; sign -= 2)
         if (follows(s, expr_affine(a, e->atom->args[1], sign, -1), &fresh)) divisor_sign = sign;
@@ -191,7 +191,7 @@ static bool follows(Search *s, const Expr *goal, const Path *path) {
     return eliminates(s, &e);
 }
 
-bool search_nonnegative(Arith *a, const Expr *x, int steps) {
+static bool search_nonnegative(Arith *a, const Expr *x, int steps) {
     // One dive finds most proofs.
     Search search = {.arith = a, .steps = QUICK_STEPS, .max_length = MAX_PATH};
     if (follows(&search, x, &(Path){0})) return true;
@@ -230,6 +230,8 @@ bool search_refutes(Arith *a, const Atom *comparison, int steps) {
     const Atom *opposite = expr_as_atom(expr_not(a, atom_alone(comparison)));
     return opposite && search_proves(a, opposite, steps);
 }
+
+bool surely_nonnegative(Arith *a, const Expr *x) { return search_nonnegative(a, x, QUICK_STEPS); }
 
 bool surely_less(Arith *a, const Expr *x, const Expr *y) {
     return surely_nonnegative(a, expr_offset(a, expr_sub(a, y, x), -1));

@@ -41,6 +41,8 @@ bool expr_contains(const Expr *x, const Atom *atom) {
 
 bool expr_mentions(const Expr *x, const Expr *variable) { return expr_contains(x, expr_as_atom(variable)); }
 
+bool expr_divides(const Expr *x) { return expr_node(x)->kinds & (1U << ATOM_DIV | 1U << ATOM_MOD); }
+
 static void collect(Arith *a, const Expr *x, Exprs *variables, uint64_t stamp) {
     each_term (term, x)
         each_factor (factor, term) {
@@ -95,7 +97,6 @@ static const Expr *substitute(Arith *a, const Expr *x, Substitution *substitutio
     return expr_map_factors(a, x, substitute_atom, substitution);
 }
 
-// Any atom can be replaced, not only a variable.
 const Expr *expr_substitute(Arith *a, const Expr *x, int count, const Expr *const *variables,
                             const Expr *const *replacements) {
     Substitution substitution = {.stamp = ++a->interner->walks};

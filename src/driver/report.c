@@ -1,19 +1,14 @@
 #include "driver/report.h"
 
-#include <string.h>
-
 #include "ir/exchange.h"
 
 const char *described_message(Graph *g, const Value *check) {
-    Text text = text_new(g->job);
-    const char *rest = check->message;
+    Vec(const char *) fillings = {0};
     each (shown, check->extra) {
-        const char *hole = strstr(rest, "{}");
         const Expr *size = scalar_expr(g, *shown);
-        text_printf(&text, "%.*s%s", (int)(hole - rest), rest, size ? expr_string(g->arith, size) : "_");
-        rest = hole + 2;
+        push(g, &fillings, size ? expr_string(g->arith, size) : "_");
     }
-    return formatted(g, "%s%s", text_string(&text), rest);
+    return filled_message(g, check, fillings.items);
 }
 
 const char *described_condition(Graph *g, const Value *effect) {

@@ -7,19 +7,35 @@
 #include "ir/index_arithmetic.h"
 #include "ir/transform.h"
 
-static _Noreturn void refuse(Graph *g, const Value *check) {
+static const char HOLE[] = "{}";
+
+int count_holes(const char *message) {
+    int holes = 0;
+    for (const char *hole = strstr(message, HOLE); hole; hole = strstr(hole + 1, HOLE)) holes++;
+    return holes;
+}
+
+const char *filled_message(Graph *g, const Value *check, const char *const *fillings) {
     Text text = text_new(g->job);
     const char *rest = check->message;
-    each (shown, check->extra) {
-        const char *hole = strstr(rest, "{}");
-        text_append(&text, rest, (size_t)(hole - rest));
-        if ((*shown)->kind == SCALAR_CONSTANT)
-            text_printf(&text, "%lld", (long long)(*shown)->number.integer);
-        else
-            text_printf(&text, "%s", (*shown)->index ? expr_string(g->arith, (*shown)->index) : "?");
-        rest = hole + 2;
+    for (int k = 0; k < check->extra.count; k++) {
+        const char *hole = strstr(rest, HOLE);
+        text_printf(&text, "%.*s%s", (int)(hole - rest), rest, fillings[k]);
+        rest = hole + strlen(HOLE);
     }
-    fail(g, "%s%s", text_string(&text), rest);
+    return formatted(g, "%s%s", text_string(&text), rest);
+}
+
+static _Noreturn void refuse(Graph *g, const Value *check) {
+    Vec(const char *) fillings = {0};
+    each (shown, check->extra) {
+        const Scalar *x = *shown;
+        if (x->kind == SCALAR_CONSTANT)
+            push(g, &fillings, formatted(g, "%lld", (long long)x->number.integer));
+        else
+            push(g, &fillings, x->index ? expr_string(g->arith, x->index) : "?");
+    }
+    fail(g, "%s", filled_message(g, check, fillings.items));
 }
 
 static bool is_inhabited(Graph *g, const Shape *domain) {
@@ -73,7 +89,7 @@ static void show(Graph *g, const Scalar *x, Text *message, Scalars *shown) {
     if (x->kind == SCALAR_CONSTANT) {
         text_printf(message, "%lld", (long long)x->number.integer);
     } else {
-        text_printf(message, "{}");
+        text_printf(message, "%s", HOLE);
         push(g, shown, scalar_cast(g, TYPE_I64, x));
     }
 }

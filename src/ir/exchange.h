@@ -22,8 +22,8 @@ const char *groups_string(Graph *g, const RankGroups *groups);
 struct Exchange {
     pliant_exchange_kind kind;
     RankGroups groups;
-    Shape agreed; // the run fails unless a group's ranks agree on these, and they decide the sizes of what is
-                  // sent
+    // The run fails unless a group's ranks agree on these, and they decide the sizes of what is sent.
+    Shape agreed;
     Value *result;
 };
 

@@ -1,9 +1,10 @@
 // The graph and its signature.
 #include "ir/graph.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+
+#include "ir/text/spelling.h"
 
 enum { MAX_VARIABLE_NAME = 32 };
 
@@ -13,9 +14,7 @@ Graph *graph_new(Job *job) {
         g->axes[axis] = graph_variable(g, formatted(g, "i%d", axis));
         g->reduction_axes[axis] = graph_variable(g, formatted(g, "r%d", axis));
     }
-    static const char *const words[] = {"min",  "max",  "abs",   "and",  "or",    "not", "if",
-                                        "else", "True", "False", "true", "false", "inf", "nan"};
-    for (int k = 0; k < COUNT_OF(words); k++) graph_variable(g, words[k]);
+    for (int k = 0; k < RESERVED_WORD_COUNT; k++) graph_variable(g, RESERVED_WORDS[k]);
     g->facts = facts_enter(g->arith);
     return g;
 }
@@ -38,9 +37,9 @@ void require_node_count(Job *job, int64_t count) {
 
 const Expr *graph_variable(Graph *g, const char *hint) {
     Text stem = text_new(g->job);
-    if (!isalpha((unsigned char)hint[0] & 0x7f)) text_printf(&stem, "n");
+    if (!is_letter(hint[0])) text_printf(&stem, "n");
     for (const char *c = hint; *c && stem.length < MAX_VARIABLE_NAME; c++)
-        if (*c > 0 && isalnum((unsigned char)*c))
+        if (is_letter(*c) || is_digit(*c))
             text_append(&stem, c, 1);
         else if (c[1])
             text_printf(&stem, "_");

@@ -175,8 +175,8 @@ typedef struct Graph {
     const Expr *axes[MAX_RANK], *reduction_axes[MAX_RANK];
     FactScope facts;
     Map scalars, values, variable_names, sizes_read;
-    Value
-        *rebuilding; // by a pass. If it comes out unchanged it keeps its address, and its users their scalars
+    // By a pass. If it comes out unchanged it keeps its address, and its users their scalars.
+    Value *rebuilding;
     Map dimensions_by_name, dimensions_by_variable; // to an int, the place in `dimensions`
     Map inputs_by_name;
     int nodes;     // of the model, that have been imported. A loop's body counts each time that it is built
@@ -279,6 +279,10 @@ void ensure(Graph *g, const Expr *condition, const char *message, ...);
 // %V. Other values do not wait for this check, so they must be safe without it.
 void ensure_each(Graph *g, Shape domain, const Scalar *condition, const char *message, ...);
 
+int count_holes(const char *message); // each is {}
+// A check's message, with one of `fillings` in each hole.
+const char *filled_message(Graph *g, const Value *check, const char *const *fillings);
+
 // The condition that holds once a size or a check has run, or NULL.
 const Expr *effect_fact(Graph *g, const Value *effect);
 // Moves past an effect, to the region and the facts that follow it.
@@ -288,6 +292,10 @@ void assume_effect(Graph *g, const Value *effect);
 
 // The values that `value` reads, each once, in order of first use.
 Values value_operands(Graph *g, const Value *value);
+// Lists `roots` and all that they need, operands first. `choose`, if given, may skip a value, or stop at one.
+// Then the result is false, and the list is the path from a root to that value.
+typedef enum { WALK_ENTER, WALK_SKIP, WALK_STOP } WalkStep;
+bool walk_values(Graph *g, Values roots, WalkStep (*choose)(Graph *g, const Value *x), Values *list);
 // All that the effects and outputs need, operands first, and each value in its own region. The order depends
 // on structure alone.
 Values graph_order(Graph *g);

@@ -18,13 +18,11 @@ static bool size_like(const Expr *x) {
     return true;
 }
 
-static const Expr *absolute(Arith *a, const Expr *x) { return expr_max(a, x, expr_scale(a, x, -1)); }
-
 static const Expr *truncating_div(Arith *a, const Expr *x, const Expr *y) {
     const Expr *zero = expr_int(a, 0);
     if (proves(a, expr_and(a, expr_le(a, zero, x), expr_le(a, zero, y)))) return expr_div(a, x, y);
     if (!proves(a, expr_le(a, zero, y))) return NULL;
-    const Expr *magnitude = expr_div(a, absolute(a, x), y);
+    const Expr *magnitude = expr_div(a, expr_abs(a, x), y);
     return expr_select(a, expr_le(a, zero, x), magnitude, expr_scale(a, magnitude, -1));
 }
 
@@ -40,7 +38,7 @@ static const Expr *on_integers(Arith *a, Function function, const Expr *x, const
     case FN_SUB: return expr_sub(a, x, y);
     case FN_MUL: return expr_mul(a, x, y);
     case FN_NEG: return expr_scale(a, x, -1);
-    case FN_ABS: return absolute(a, x);
+    case FN_ABS: return expr_abs(a, x);
     case FN_DIV: return truncating_div(a, x, y);
     case FN_REM: return remainder_of(a, x, y, truncating_div(a, x, y));
     case FN_MOD: return remainder_of(a, x, y, expr_div(a, x, y));

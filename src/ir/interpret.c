@@ -166,15 +166,11 @@ static void run_size(Machine *m, const Value *x) {
 }
 
 static _Noreturn void fail_check(Block *block, const Value *x, int lane) {
-    Text message = text_new(block->m->job);
-    const char *rest = x->message;
-    each (shown, x->extra) {
-        const char *hole = strstr(rest, "{}");
-        text_printf(&message, "%.*s%" PRId64, (int)(hole - rest), rest, in_lane(block, *shown, lane).integer);
-        rest = hole + 2;
-    }
-    block->m->job->where = origin_string(block->m->g, x->origin);
-    fail(block->m, "%s%s", text_string(&message), rest);
+    Graph *g = block->m->g;
+    Vec(const char *) fillings = {0};
+    each (shown, x->extra) push(g, &fillings, formatted(g, "%" PRId64, in_lane(block, *shown, lane).integer));
+    g->job->where = origin_string(g, x->origin);
+    fail(g, "%s", filled_message(g, x, fillings.items));
 }
 
 static void run_check(Machine *m, const Value *x) {
@@ -283,14 +279,13 @@ static void run_region(Machine *m, Value *const **next, bool runs) {
 // Binds the dimension of an input's axis if this is the first to have it.
 static void bind_dimension(Machine *m, const Port *port, int axis, int64_t size) {
     const Expr *variable = port->value->shape.at[axis];
-    each (dimension, m->g->dimensions) {
-        if (dimension->variable != variable || map_get(&m->variables, expr_as_atom(variable))) continue;
-        require(m, size >= dimension->low && size <= dimension->high,
-                "axis %d of input '%s' is '%s', which must be from %" PRId64 " to %" PRId64
-                ", but it has size %" PRId64,
-                axis, port->name, dimension->name, dimension->low, dimension->high, size);
-        machine_bind(m, variable, keep(m, int64_t, size));
-    }
+    const Dimension *dimension = dimension_of(m->g, variable);
+    if (!dimension || map_get(&m->variables, expr_as_atom(variable))) return;
+    require(m, size >= dimension->low && size <= dimension->high,
+            "axis %d of input '%s' is '%s', which must be from %" PRId64 " to %" PRId64
+            ", but it has size %" PRId64,
+            axis, port->name, dimension->name, dimension->low, dimension->high, size);
+    machine_bind(m, variable, keep(m, int64_t, size));
 }
 
 static void bind_input(Machine *m, const Port *port, const Array *input) {
@@ -342,40 +337,19 @@ static bool is_closed(const Graph *g, const Value *x) {
     return !x->body || mentions_only_axes(g, x->body);
 }
 
-typedef struct {
-    Value *value;
-    Values operands;
-    int next;
-} Visit;
-
-// Lists what must run for `root`, operands first. If that reaches something that is not constant, so is
-// nothing on the way to it, which is remembered: asking about each value of a chain takes linear time.
-static bool plan_folding(Graph *g, Value *root, Values *order) {
-    Map seen = {0};
-    Vec(Visit) stack = {0};
-    push(g, &stack, (Visit){root, value_operands(g, root)});
-    bool constant = is_closed(g, root);
-    while (constant && stack.count) {
-        Visit *top = &stack.items[stack.count - 1];
-        if (top->next == top->operands.count) {
-            push(g, order, top->value);
-            stack.count--;
-            continue;
-        }
-        Value *operand = top->operands.items[top->next++];
-        const Array *folded = map_get(&g->folded, operand);
-        constant = folded != &NOT_CONSTANT && is_closed(g, operand);
-        if (!constant || folded || map_get(&seen, operand)) continue;
-        map_put(g->job, &seen, operand, operand);
-        push(g, &stack, (Visit){operand, value_operands(g, operand)});
-    }
-    each (visit, stack) map_put(g->job, &g->folded, visit->value, &NOT_CONSTANT);
-    return constant;
+static WalkStep folding_step(Graph *g, const Value *x) {
+    const Array *folded = map_get(&g->folded, x);
+    return folded == &NOT_CONSTANT || !is_closed(g, x) ? WALK_STOP : folded ? WALK_SKIP : WALK_ENTER;
 }
 
+// Nothing on the way to a value that is not constant is constant. That is remembered, so asking about each
+// value of a chain takes linear time.
 static void fold(Graph *g, Value *root) {
-    Values order = {0};
-    if (!plan_folding(g, root, &order)) return;
+    Values order;
+    if (!walk_values(g, (Values){&root, 1}, folding_step, &order)) {
+        each (value, order) map_put(g->job, &g->folded, *value, &NOT_CONSTANT);
+        return;
+    }
     if (!allowance_spend(g, order)) return map_put(g->job, &g->folded, root, &NOT_CONSTANT);
     Machine *m = machine_new(g, &g->folded);
     each (next, order) run(m, *next);

@@ -26,6 +26,31 @@ typedef struct {
     int next;
 } Visit;
 
+bool walk_values(Graph *g, Values roots, WalkStep (*choose)(Graph *g, const Value *x), Values *list) {
+    *list = (Values){0};
+    Map seen = {0};
+    Vec(Visit) stack = {0};
+    push(g, &stack, (Visit){NULL, roots});
+    for (WalkStep step = WALK_ENTER; stack.count && step != WALK_STOP;) {
+        Visit *top = &stack.items[stack.count - 1];
+        if (top->next == top->operands.count) {
+            if (top->value) push(g, list, top->value);
+            stack.count--;
+            continue;
+        }
+        Value *operand = top->operands.items[top->next++];
+        if (map_get(&seen, operand)) continue;
+        map_put(g->job, &seen, operand, operand);
+        step = choose ? choose(g, operand) : WALK_ENTER;
+        if (step != WALK_SKIP) push(g, &stack, (Visit){operand, value_operands(g, operand)});
+    }
+    map_clear(g->job, &seen);
+    if (!stack.count) return true;
+    list->count = 0;
+    for (int k = 1; k < stack.count; k++) push(g, list, stack.items[k].value);
+    return false;
+}
+
 // `lists` has one list for each open region. A region joins the one around it when it ends, so a value from
 // outside comes before the whole region, however late in it that is first used.
 static void place(Graph *g, Values *lists, Value *value) {
@@ -43,23 +68,9 @@ Values graph_order(Graph *g) {
     Values roots = {0}, lists[MAX_REGION_DEPTH + 1] = {0};
     each (effect, g->effects) push(g, &roots, *effect);
     each (output, g->outputs) push(g, &roots, output->value);
-
-    Map seen = {0};
-    Vec(Visit) stack = {0};
-    push(g, &stack, (Visit){NULL, roots});
-    while (stack.count) {
-        Visit *top = &stack.items[stack.count - 1];
-        if (top->next == top->operands.count) {
-            if (top->value) place(g, lists, top->value);
-            stack.count--;
-            continue;
-        }
-        Value *operand = top->operands.items[top->next++];
-        if (map_get(&seen, operand)) continue;
-        map_put(g->job, &seen, operand, operand);
-        push(g, &stack, (Visit){operand, value_operands(g, operand)});
-    }
-    map_clear(g->job, &seen);
+    Values needed;
+    walk_values(g, roots, NULL, &needed);
+    each (value, needed) place(g, lists, *value);
     return lists[0];
 }
 

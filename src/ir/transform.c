@@ -55,17 +55,6 @@ const Expr *load_offset(Graph *g, const Scalar *load) {
     return expr_simplify(g->arith, flatten(g, &position, &load->source->shape));
 }
 
-bool expr_divides(const Expr *x) {
-    for (const Term *term = x->terms; term != x->terms + x->count; term++)
-        for (int k = 0; k < term->degree; k++) {
-            const Atom *atom = term->factors[k];
-            if (atom->kind == ATOM_DIV || atom->kind == ATOM_MOD) return true;
-            for (int arg = 0; arg < COUNT_OF(atom->args) && atom->args[arg]; arg++)
-                if (expr_divides(atom->args[arg])) return true;
-        }
-    return false;
-}
-
 const Scalar *scalar_with_args(Graph *g, const Scalar *x, const Scalar *const *args) {
     for (int k = 0; k < x->count; k++) {
         if (args[k] == x->args[k]) continue;

@@ -28,7 +28,6 @@ bool load_position(Graph *g, const Scalar *load, Shape *position);
 const Expr *load_offset(Graph *g, const Scalar *load);
 // Whether loads look through x.
 bool is_transparent(Graph *g, const Value *x);
-bool expr_divides(const Expr *x); // whether a // or a % is in it
 
 // Rebuilds x from its leaves up. The rule sees each part with its operands already replaced.
 typedef const Scalar *ScalarRule(Graph *g, const Scalar *x, void *context);

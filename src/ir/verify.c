@@ -1,7 +1,5 @@
 #include "ir/verify.h"
 
-#include <string.h>
-
 #include "ir/exchange.h"
 #include "ir/flow.h"
 #include "ir/transform.h"
@@ -158,12 +156,6 @@ static bool extras_are_i64(const Value *x, int first, int count) {
     for (int k = first; k < x->extra.count; k++)
         if (x->extra.items[k]->type != TYPE_I64) return false;
     return x->extra.count == first + count;
-}
-
-static int count_holes(const char *message) {
-    int holes = 0;
-    for (const char *hole = strstr(message, "{}"); hole; hole = strstr(hole + 2, "{}")) holes++;
-    return holes;
 }
 
 static bool is_input(const Graph *g, const Value *x) {

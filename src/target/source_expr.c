@@ -31,7 +31,7 @@ const char *declare(Printer *p, const Expr *variable) {
 static const char *print_variable(Printer *p, const Atom *variable) {
     if (!map_get(&p->names, variable)) {
         map_put(p->job, &p->names, variable, formatted(p, "n%d", p->sizes.count));
-        push(p, &p->sizes, expr_atom(p->g->arith, variable));
+        push(p, &p->sizes, expr_atom(variable));
     }
     return map_get(&p->names, variable);
 }
@@ -51,7 +51,7 @@ static const char *print_comparison(Printer *p, const Expr *difference, const ch
     const Expr *left = expr_int(a, difference->constant > 0 ? difference->constant : 0);
     for (const Term *term = difference->terms; term != difference->terms + difference->count; term++) {
         const Expr *product = expr_int(a, term->coefficient > 0 ? term->coefficient : 0);
-        for (int k = 0; k < term->degree; k++) product = expr_mul(a, product, expr_atom(a, term->factors[k]));
+        for (int k = 0; k < term->degree; k++) product = expr_mul(a, product, expr_atom(term->factors[k]));
         left = expr_add(a, left, product);
     }
     const char *first = print_expr(p, left);

@@ -176,7 +176,7 @@ const Expr *size_in_graph(Scope *scope, Json size) {
 static void ensure_derived(Sizes *s, const Expr *traced, const Expr *size) {
     Arith *a = s->g->arith;
     const Term *term = traced->terms;
-    const Expr *symbol = expr_atom(a, term->factors[0]);
+    const Expr *symbol = expr_atom(term->factors[0]);
     if (traced->count == 1 && term->degree == 1 && is_symbol(symbol) && !bound_size(s, symbol))
         bind_size(s, symbol,
                   expr_div(a, expr_offset(a, size, -traced->constant), expr_int(a, term->coefficient)));

@@ -5,10 +5,6 @@
 
 enum { MAX_LOAD_DEPTH = 4, MAX_WEIGHT = 200 };
 
-const Expr *expr_clamp(Arith *a, const Expr *x, const Expr *low, const Expr *high) {
-    return expr_max(a, low, expr_min(a, x, high));
-}
-
 static const Expr *unknown(Estimator *e) {
     return expr_variable(e->g->arith, formatted(e->g, "data.%d", e->unknowns++));
 }

@@ -13,5 +13,3 @@ typedef struct {
 // An expression that, under the facts, equals an integer or bool scalar for some value of its new variables.
 // So what is proved of it holds of the scalar. The scalar's loads must be in range where they are reached.
 const Expr *estimate(Estimator *e, const Scalar *x);
-// The nearest value from `low` to `high`.
-const Expr *expr_clamp(Arith *a, const Expr *x, const Expr *low, const Expr *high);

@@ -163,6 +163,11 @@ bool accept_token(Lexer *l, const char *spelling) {
     return true;
 }
 
+bool accept_call(Lexer *l, const char *name) {
+    return token_is(l->next, name) && token_is(token_after(l, l->next), "(") && accept_token(l, name) &&
+           accept_token(l, "(");
+}
+
 void expect(Lexer *l, const char *spelling) {
     if (!accept_token(l, spelling)) fail_expecting(l, formatted(l, "'%s'", spelling));
 }

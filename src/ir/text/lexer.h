@@ -35,5 +35,6 @@ const char *token_text(Lexer *l, Token token);
 Token take(Lexer *l);
 // Takes the next token if it is so spelled.
 bool accept_token(Lexer *l, const char *spelling);
+bool accept_call(Lexer *l, const char *name); // takes `name(`
 void expect(Lexer *l, const char *spelling);
 Token expect_kind(Lexer *l, TokenKind kind, const char *wanted);

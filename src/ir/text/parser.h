@@ -98,8 +98,8 @@ Phrase *parse_expression(Parser *p);
 Phrase *parse_load(Parser *p);
 Value *parse_value_name(Parser *p);
 Token parse_new_name(Parser *p);
-// An expression of sizes, which is made sure not to be negative.
 Phrase *parse_sizes(Parser *p); // an expression of sizes alone
+// An expression of sizes, which is made sure not to be negative.
 const Expr *parse_extent(Parser *p);
 // Whether `name <` comes at the token, with a name that means nothing yet.
 bool starts_ranges(Parser *p, Token token);
@@ -110,17 +110,25 @@ bool find_type(Token token, Type *type);
 // Fails unless the reduction, scan or update that `token` spells takes the type.
 void require_combines(Parser *p, Token token, Function combine, Type type);
 
-// statement.c, flow.c and collective.c: statements.
+// statement.c
 
 void parse_statement(Parser *p);
 // The name that a statement defines, which the table must lack.
 const char *parse_defined_name(Parser *p, Map *table);
-Type parse_element_type(Parser *p); // after a colon
-int64_t parse_count(Parser *p, const char *wanted);
-bool accept_call(Lexer *l, const char *name); // takes `name(`
-Value *accept_collective(Parser *p);          // NULL unless one comes next
+
+// declaration.c, flow.c and collective.c: more statements. Each starts after its keyword.
+
+void parse_dimension(Parser *p);
+void parse_seed(Parser *p);
+void parse_rank(Parser *p);
+void parse_input(Parser *p);
+void parse_output(Parser *p);
+void parse_constant(Parser *p);
 void parse_when(Parser *p);
 void parse_loop(Parser *p);
+Value *accept_collective(Parser *p); // a right side; NULL unless one comes next
+Type parse_element_type(Parser *p);  // with the colon before it
+int64_t parse_count(Parser *p, const char *wanted);
 
 // secure.c: proofs and checks. The results are written in the axes i0, i1, ...
 

@@ -21,11 +21,18 @@ const Combiner COMBINERS[COMBINER_COUNT] = {
     {FN_MAX, "max", "max"}, {FN_AND, "all", "&"},  {FN_OR, "any", "|"},
 };
 
+const Combiner *combiner_of(Function combine) {
+    const Combiner *combiner = COMBINERS;
+    while (combiner->combine != combine) combiner++;
+    return combiner;
+}
+
+const char *const RESERVED_WORDS[] = {"and",   "or",   "not",   "if",  "else", "true",
+                                      "false", "True", "False", "inf", "nan"};
+
 bool is_reserved(const char *name) {
-    static const char *const words[] = {"and",   "or",   "not",   "if",  "else", "true",
-                                        "false", "True", "False", "inf", "nan"};
-    for (int k = 0; k < COUNT_OF(words); k++)
-        if (!strcmp(name, words[k])) return true;
+    for (int k = 0; k < RESERVED_WORD_COUNT; k++)
+        if (!strcmp(name, RESERVED_WORDS[k])) return true;
     return false;
 }
 

@@ -1,6 +1,7 @@
 // How the text form spells things, for both the printer and the parser.
 #pragma once
 
+#include "base/characters.h"
 #include "ir/transform.h"
 
 // From loose to tight. These are Python's.
@@ -34,12 +35,11 @@ typedef struct {
 } Combiner;
 enum { COMBINER_COUNT = 6 };
 extern const Combiner COMBINERS[COMBINER_COUNT];
+const Combiner *combiner_of(Function combine);
 
-static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-static inline bool starts_name(char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-}
-static inline bool continues_name(char c) { return starts_name(c) || is_digit(c); }
+// The words that cannot be names.
+enum { RESERVED_WORD_COUNT = 11 };
+extern const char *const RESERVED_WORDS[RESERVED_WORD_COUNT];
 bool is_reserved(const char *name);
 
 // Whether a reduction differs along each axis of a domain. If not, it is computed apart unless marked
