@@ -1,15 +1,8 @@
 // Symbolic integers, on examples: normal forms, text, simplifying, bounds, scopes and limits.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <inttypes.h>
-#include <string.h>
-#undef fail // the job has its own
 
 #include "arith/nodes.h"
+#include "job_testing.h"
 
 typedef const char *Answer(Arith *a, const char *text);
 
@@ -26,17 +19,9 @@ static void ask(Job *job, void *argument) {
     question->result = question->answer(a, question->text);
 }
 
-// An expectation that starts with ! is part of the message of a failure.
 static void expect(Answer *answer, const char *facts, const char *text, const char *expected) {
-    Job job;
-    job_start(&job);
     Question question = {answer, facts, text};
-    bool answered = job_attempt(&job, ask, &question);
-    const char *result = answered ? question.result : job.failure;
-    bool right = answered ? !strcmp(result, expected) : *expected == '!' && strstr(result, expected + 1);
-    if (!right) print_error("%.200s, given %s: %.200s instead of %s\n", text, facts, result, expected);
-    job_end(&job);
-    assert_true(right);
+    expect_outcome(ask, &question, &question.result, text, expected);
 }
 
 static const char *printed(Arith *a, const char *text) {
@@ -117,11 +102,8 @@ static void test_printing(void **state) {
     expect(printed, "", "n - 9223372036854775807 - 1 >= 0", "n - 9223372036854775807 - 1 >= 0");
 }
 
-static const char *repeated(Arith *a, const char *text) {
-    Text whole = text_new(a->job);
-    for (int k = 0; k < 10000; k++) text_printf(&whole, "%s", text);
-    text_printf(&whole, "n");
-    return printed(a, text_string(&whole));
+static const char *printed_many_times(Arith *a, const char *text) {
+    return printed(a, formatted(a, "%sn", repeated(a->job, text, 10000)));
 }
 
 static void test_bad_text(void **state) {
@@ -139,8 +121,8 @@ static void test_bad_text(void **state) {
     expect(printed, "", "9223372036854775808", "!fits 64 bits");
     expect(printed, "", "2**62*n*2", "!a number past 64 bits");
     expect(printed, "", "(a + b + c + d)**64", "!too large");
-    expect(repeated, "", "(", "!nests more than");
-    expect(repeated, "", "n // ", "!more than 4096 levels");
+    expect(printed_many_times, "", "(", "!nests more than");
+    expect(printed_many_times, "", "n // ", "!more than 4096 levels");
 }
 
 static void test_prefixes(void **state) {

@@ -1,14 +1,8 @@
 // Random expressions and facts over a few variables, checked against brute force.
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <stdlib.h>
-#undef fail // the job has its own
 
 #include "arith/arith.h"
+#include "job_testing.h"
 
 enum { VARIABLES = 4, LOWEST = -4, HIGHEST = 6, MAX_FACTS = 4, MAX_POINTS = 96 };
 static const char *const names[VARIABLES] = {"a", "b", "c", "d"};
@@ -53,10 +47,7 @@ typedef struct {
     Point points[MAX_POINTS]; // where the facts hold
 } Trial;
 
-static int pick(Trial *t, int count) {
-    t->seed = hash_mix(t->seed, 1);
-    return (int)((t->seed >> 8) % (uint64_t)count);
-}
+static int pick(Trial *t, int count) { return roll(&t->seed, count); }
 
 static const Tree *leaf(Trial *t, Operation operation, int64_t value) {
     return keep(t, Tree, {operation, value});

@@ -7,7 +7,6 @@
 #include "pliant/runtime.h"
 #include "text_testing.h"
 
-#define VECTOR(size, elements) "const x: i64[" #size "] = [" elements "] output x"
 #define X "input x: i64[n] "
 
 static void branches(void **state) {
@@ -15,9 +14,9 @@ static void branches(void **state) {
     const char *text = X "when n > 0 && x[0] > 1 into y: i64[k] {"
                          "  a[i < n - 1] = x[i] * 2 yield a"
                          "} else { a[i < n + 1] = i yield a } z = k output y, z";
-    expect_run(text, VECTOR(3, "4, 5, 6"), "8 10; 2");
-    expect_run(text, VECTOR(1, "1"), "0 1; 2");
-    expect_run(text, VECTOR(0, ""), "0; 1");
+    expect_run(text, VECTOR("i64", 3, "4, 5, 6"), "8 10; 2");
+    expect_run(text, VECTOR("i64", 1, "1"), "0 1; 2");
+    expect_run(text, VECTOR("i64", 0, ""), "0; 1");
 }
 
 static void loops(void **state) {
@@ -25,32 +24,32 @@ static void loops(void **state) {
     const char *sums = X "zero = 0 loop t < n carry s: i64[] = zero join all_sums: i64[1] {"
                          "  next = s + x[t] row[i < 1] = next yield next, row while next < 10"
                          "} steps = t output s, all_sums, steps";
-    expect_run(sums, VECTOR(3, "1, 2, 3"), "6; 1 3 6; 3");
-    expect_run(sums, VECTOR(3, "9, 2, 3"), "11; 9 11; 2");
-    expect_run(sums, VECTOR(0, ""), "0; ; 0");
+    expect_run(sums, VECTOR("i64", 3, "1, 2, 3"), "6; 1 3 6; 3");
+    expect_run(sums, VECTOR("i64", 3, "9, 2, 3"), "11; 9 11; 2");
+    expect_run(sums, VECTOR("i64", 0, ""), "0; ; 0");
     // Both cells are set at once, sizes included.
     expect_run(X "e[i < 1] = 7 loop t < 3 carry a: i64[p] = x carry b: i64[q] = e { yield b, a } output a, b",
-               VECTOR(2, "1, 2"), "7; 1 2");
+               VECTOR("i64", 2, "1, 2"), "7; 1 2");
     expect_run(
         X "loop t < n join y: i64[total] { loop u < t join z: i64[1] { r[i < 1] = x[u] yield r } yield z }"
           "output y",
-        VECTOR(4, "5, 6, 7, 8"), "5 5 6 5 6 7");
+        VECTOR("i64", 4, "5, 6, 7, 8"), "5 5 6 5 6 7");
 }
 
 static void a_region_keeps_its_facts_and_failures(void **state) {
     (void)state;
     const char *guarded =
         X "when n >= 2 into y: i64[] { a = x[1] yield a } else { a = 0 yield a } z = x[1] output y, z";
-    expect_run(guarded, VECTOR(2, "4, 5"), "5; 5");
-    expect_run(guarded, VECTOR(1, "4"), "!index 1 is outside");
+    expect_run(guarded, VECTOR("i64", 2, "4, 5"), "5; 5");
+    expect_run(guarded, VECTOR("i64", 1, "4"), "!index 1 is outside");
     const char *doomed =
         X "when n == 1 into y: i64[n] { check n == 2, \"not {}\", n } else { yield x } output y";
-    expect_run(doomed, VECTOR(2, "4, 5"), "4 5");
-    expect_run(doomed, VECTOR(1, "4"), "!not 1");
+    expect_run(doomed, VECTOR("i64", 2, "4, 5"), "4 5");
+    expect_run(doomed, VECTOR("i64", 1, "4"), "!not 1");
     const char *misfit = X "when n > 1 into y: i64[2] { yield x } else { a[i < 2] = i yield a } output y";
-    expect_run(misfit, VECTOR(3, "1, 2, 3"), "!has the size 3 where 2 is expected");
-    expect_run(X "loop t < n join y: i64[1, w] { r[i < 1, j < t] = 0 yield r } output y", VECTOR(2, "1, 2"),
-               "!has the size 1 where 0 is expected");
+    expect_run(misfit, VECTOR("i64", 3, "1, 2, 3"), "!has the size 3 where 2 is expected");
+    expect_run(X "loop t < n join y: i64[1, w] { r[i < 1, j < t] = 0 yield r } output y",
+               VECTOR("i64", 2, "1, 2"), "!has the size 1 where 0 is expected");
 }
 
 static void bad_text_is_refused(void **state) {
@@ -68,9 +67,7 @@ static void bad_text_is_refused(void **state) {
 }
 
 static const char *nest_too_deep(Job *job, const Trial *trial) {
-    Text text = text_new(job);
-    for (int depth = 0; depth <= MAX_REGION_DEPTH; depth++) text_printf(&text, "%s", trial->text);
-    parsed(job, text_string(&text));
+    parsed(job, repeated(job, trial->text, MAX_REGION_DEPTH + 1));
     return "parsed";
 }
 

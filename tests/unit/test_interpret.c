@@ -1,6 +1,5 @@
 #include "text_testing.h"
 
-#define VECTOR(type, size, elements) "const x: " type "[" #size "] = [" elements "] output x"
 #define EMPTY VECTOR("f32", 0, "")
 
 static void computes(void **state) {

@@ -1,23 +1,18 @@
 // Tests that are written in the text form.
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-#undef fail // the compiler has its own
-
 #include "ir/interpret.h"
 #include "ir/text/spelling.h"
 #include "ir/text_form.h"
 #include "ir/verify.h"
+#include "job_testing.h"
+
+// A graph that gives one vector, to serve as the input of another.
+#define VECTOR(type, size, elements) "const x: " type "[" #size "] = [" elements "] output x"
 
 static inline Graph *parsed(Job *job, const char *text) {
     Graph *g = graph_new(job);
-    graph_parse(g, (Bytes){text, strlen(text)});
+    graph_parse(g, bytes_of(text));
     graph_verify(g);
     return g;
 }
@@ -62,17 +57,8 @@ static inline void attempt_trial(Job *job, void *argument) {
     trial->result = trial->work(job, trial);
 }
 
-// Asserts what a trial gives. An expectation that starts with ! is part of the message that it fails with.
 static inline void expect_of(Trial trial, const char *expected) {
-    Job job;
-    job_start(&job);
-    bool succeeded = job_attempt(&job, attempt_trial, &trial);
-    const char *result = succeeded ? trial.result : job.failure;
-    size_t mark = strspn(expected, "!");
-    bool right = succeeded ? !strcmp(result, expected) : mark && strstr(result, expected + mark);
-    if (!right) print_error("%.2000s\ngave\n%s\ninstead of\n%s\n", trial.text, result, expected);
-    job_end(&job);
-    assert_true(right);
+    expect_outcome(attempt_trial, &trial, &trial.result, trial.text, expected);
 }
 
 // Each graph that runs must also come back from its printed form, unchanged.
