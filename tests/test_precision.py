@@ -198,3 +198,16 @@ def test_weights_quantised_alone_take_a_byte_each(tmp_path):
     assert_close(model(a), a @ (b * scales.astype(float)))
     model.save(tmp_path / "model.pliant")
     assert (tmp_path / "model.pliant").stat().st_size < 1.5 * b.size
+
+
+@pytest.mark.parametrize("mask", [3, 15])
+def test_codes_that_are_masked_out_of_signed_bytes_have_no_sign(mask):
+    text = f"""
+        input a: f32[m, 64]
+        stored b[k < 64, n < 40] = i8(7*k + 11*n)
+        w[k < 64, n < 40] = (f32(b[k, n] & {mask}) - 1) * 0.5
+        y[i < m, n < 40] = sum(k < 64: a[i, k] * w[k, n])
+        output y""".encode()
+    assert uses("multiply_codes", text)
+    weights = ((7 * np.arange(64)[:, None] + 11 * np.arange(40) & mask) - 1) * 0.5
+    assert_close(pliant.compile(text)(reals(3, 64)), reals(3, 64) @ weights)

@@ -78,9 +78,10 @@ bool pack_codes(Kernel *k, const Matmul *matmul, Runs *runs, Panels *panels) {
         !split_into_runs(k, matmul, &form, &blocks))
         return false;
 
-    // Signed codes are moved up, with their zeros, so that the least is 0.
+    // Signed codes are moved up, with their zeros, so that the least is 0. A mask has left no sign.
     int bits = code_bits(form.code), middle = 1 << (bits - 1);
-    const Scalar *shift = scalar_of(g, TYPE_F32, TYPES[form.code->type].kind == KIND_SIGNED ? middle : 0);
+    bool has_sign = TYPES[form.code->type].kind == KIND_SIGNED && bits == TYPES[form.code->type].bits;
+    const Scalar *shift = scalar_of(g, TYPE_F32, has_sign ? middle : 0);
     const Scalar *zero = scalar_binary(g, FN_ADD, scalar_cast(g, TYPE_F32, form.zero), shift);
     const Scalar *code = scalar_is(shift, 0)
                              ? form.code
