@@ -24,15 +24,21 @@ static Value *prepare_passing(Plan *plan, const Value *bound, const Value *cell,
 }
 
 static void keep_until_now(Plan *plan, const Value *tensor) {
-    Storage *storage = storage_of(plan, tensor);
-    storage->last_step = plan->steps.count;
+    storage_of(plan, tensor)->last_step = plan->steps.count;
+}
+
+static void keep_if_from_outside(Plan *plan, Storage *storage, int began) {
+    if (storage && storage->first_step <= began) storage->last_step = plan->steps.count;
 }
 
 // What one iteration reads from outside, the next reads again.
 static void keep_for_loop(Plan *plan, int began) {
-    each (storage, plan->temporaries)
-        if ((*storage)->first_step <= began && (*storage)->last_step > began)
-            (*storage)->last_step = plan->steps.count;
+    for (int at = began + 1; at < plan->steps.count; at++) {
+        const Step *step = &plan->steps.items[at];
+        each (passed, step->passed) keep_if_from_outside(plan, storage_of(plan, *passed), began);
+        if (!step->kernel) continue;
+        each (buffer, step->kernel->buffers) keep_if_from_outside(plan, buffer_storage(plan, *buffer), began);
+    }
 }
 
 // A branch's result can be computed straight into an output of the model, if the cell turns out to be one.

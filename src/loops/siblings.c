@@ -5,10 +5,13 @@
 
 #include "loops/groups.h"
 
+enum { LOOKAHEAD = 1024 }; // groups
+
 typedef struct {
     Group group;
     const Expr *part; // its first size, if that was read from data
     const char *name;
+    Values operands; // of all its stages
     bool placed;
 } Candidate;
 
@@ -22,16 +25,19 @@ static Candidate describe(Graph *g, const Group *group, const Map *sizes_read) {
     const Value *value = group->stages.items[0];
     bool is_part = value->op == OP_COMPUTE && !group->on_demand && value->shape.rank &&
                    map_get(sizes_read, value->shape.at[0]);
-    return is_part ? (Candidate){*group, value->shape.at[0], group_name(g, group)} : (Candidate){*group};
+    if (!is_part) return (Candidate){*group};
+    Candidate candidate = {*group, value->shape.at[0], group_name(g, group)};
+    each (stage, group->stages) {
+        Values operands = value_operands(g, *stage);
+        each (operand, operands) push(g, &candidate.operands, *operand);
+    }
+    return candidate;
 }
 
-static bool is_ready(Siblings *s, const Group *group) {
-    each (stage, group->stages) {
-        Values operands = value_operands(s->g, *stage);
-        each (operand, operands) {
-            const Value *first_stage = map_get(&s->pending, *operand);
-            if (first_stage && first_stage != group->stages.items[0]) return false;
-        }
+static bool is_ready(const Siblings *s, const Candidate *c) {
+    each (operand, c->operands) {
+        const Value *first_stage = map_get(&s->pending, *operand);
+        if (first_stage && first_stage != c->group.stages.items[0]) return false;
     }
     return true;
 }
@@ -41,11 +47,12 @@ static bool is_ready(Siblings *s, const Group *group) {
 static void place_with_siblings(Siblings *s, Candidate *first, const Candidate *end) {
     int launch = s->order.count;
     Map parts = {0};
+    if (end - first > LOOKAHEAD) end = first + LOOKAHEAD;
     push(s->g, &s->order, first->group);
     if (first->part) map_put(s->g->job, &parts, first->part, first);
     for (Candidate *c = first; first->part && c < end && !is_effect(c->group.stages.items[0]); c++) {
         if (!c->part || c->placed || map_get(&parts, c->part) || strcmp(c->name, first->name) != 0 ||
-            !is_ready(s, &c->group))
+            !is_ready(s, c))
             continue;
         map_put(s->g->job, &parts, c->part, c);
         c->placed = c->group.is_sibling = true;
