@@ -124,6 +124,13 @@ def compiler_that(does, monkeypatch):
     monkeypatch.setenv("CC", str(Path("cc").resolve()))
 
 
+def test_a_compiler_may_be_named_by_a_relative_path(command, monkeypatch):
+    compiler_that(":", monkeypatch)
+    monkeypatch.setenv("CC", "./cc")
+    command("compile", "model.onnx", "-o", "out")
+    assert_works("out")
+
+
 @pytest.mark.parametrize("step", ["--version", "unit0.c", "model.so"])
 def test_a_compile_is_killed_while_it_builds(command, monkeypatch, step):
     Path("out").write_text("old")

@@ -1,6 +1,7 @@
 #include "target/process.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,11 +56,19 @@ static void reap(void *resource) {
     close(process->log);
 }
 
+// The program starts in another directory, where a relative path would lead elsewhere.
+static const char *anchored(Job *job, const char *program) {
+    char here[PATH_MAX];
+    bool is_relative = *program != '/' && strchr(program, '/');
+    return is_relative && getcwd(here, sizeof here) ? formatted(job, "%s/%s", here, program) : program;
+}
+
 Process *start_process(Job *job, const char *directory, Words command) {
     Process *process = allocate(job, Process, 1);
     process->log = memfd_create("pliant-log", MFD_CLOEXEC);
     require(job, process->log >= 0, "cannot start the C compiler: %s", strerror(errno));
     job_defer(job, reap, process);
+    command.items[0] = anchored(job, command.items[0]);
     push(job, &command, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

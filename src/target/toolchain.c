@@ -1,9 +1,9 @@
 #include "target/toolchain.h"
 
-#include <sched.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/cpus.h"
 #include "target/c_compiler.h"
 #include "target/cache.h"
 #include "target/embedded.h"
@@ -53,8 +53,7 @@ Isa isa_named(Job *job, const char *name) {
 }
 
 int parallel_builds(void) {
-    cpu_set_t cpus;
-    int count = sched_getaffinity(0, sizeof cpus, &cpus) ? MAX_PARALLEL_BUILDS : CPU_COUNT(&cpus);
+    int count = cpus_available();
     return count < MAX_PARALLEL_BUILDS ? count : MAX_PARALLEL_BUILDS;
 }
 
