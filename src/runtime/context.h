@@ -59,6 +59,8 @@ struct pliant_context {
     pliant_error error;
 };
 
+// holdings.c
+
 // Each returns memory whose contents are undefined, or null after setting the context's error.
 void *context_hold(pliant_context *context, Holding *holding, Place place, int64_t bytes);
 void *context_hold_slot(pliant_context *context, int slot, int64_t bytes);
@@ -69,18 +71,24 @@ void *context_grow_slot(pliant_context *context, int slot, int64_t kept, int64_t
 MemoryBlock context_let_go(pliant_context *context, Holding *holding);
 // Frees the block of an output, or keeps it for a later one.
 void context_recycle(pliant_context *context, MemoryBlock block);
+void context_release_all(pliant_context *context);
+
+// run.c
 
 // The input densely, in a copy if need be; null after setting the error.
 void *context_stage_input(pliant_context *context, int input);
 
+// services.c
+
+extern const pliant_services CONTEXT_SERVICES;
 // Counts a launch, if there is such a step.
 void context_add_time(pliant_context *context, int step, int64_t nanoseconds);
 void context_fail_check(pliant_context *context, int check, const pliant_i64 *values);
+
+// arguments.c
 
 // Checks the inputs against the signature, and sets the context's dimensions.
 bool arguments_check_inputs(pliant_context *context, const DLTensor *const *inputs, int count);
 // Checks the caller's buffers, as far as that is possible before the outputs' shapes are known.
 bool arguments_check_outputs(pliant_context *context, const DLTensor *const *inputs,
                              const DLTensor *const *outputs, int count);
-
-extern const pliant_services CONTEXT_SERVICES;

@@ -34,9 +34,8 @@ typedef enum {
     SECTION_RANK = SECTION_TAG('R', 'A', 'N', 'K'), // empty: what follows is for the rank that is its variant
 } SectionTag;
 
-enum {
-    SECTION_IS_REQUIRED = 1
-}; // a runtime that does not know the tag refuses the file, and does not skip it
+// A flag: a runtime that does not know the tag refuses the file, and does not skip the section.
+enum { SECTION_IS_REQUIRED = 1 };
 
 // Sections lie in the table's order, with only zeros between them, and the last one ends the file.
 typedef struct {

@@ -10,6 +10,7 @@
 #endif
 
 enum {
+    HUGE_PAGE = 2 << 20,
     LEAST_HUGE = HUGE_PAGE / 2,
     LEAST_RECYCLED = 64 << 10, // malloc reuses smaller blocks well
     MOST_RECYCLED = 512 << 20, // in all

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { CACHE_LINE = 64 };
 
 // Zeroed pages, huge ones if there are enough to gain by it. Null on failure.
 void *pages_map(size_t bytes);

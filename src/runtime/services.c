@@ -100,6 +100,12 @@ static void call_kernel(void *argument, int thread, int64_t begin, int64_t end) 
     call->kernel(call->buffers, call->sizes, begin, end, call->scratch + thread * call->scratch_stride);
 }
 
+void context_add_time(pliant_context *context, int step, int64_t nanoseconds) {
+    if (step < 0 || step >= context->model->info.step_count) return;
+    context->step_times[step].launches++;
+    context->step_times[step].nanoseconds += nanoseconds;
+}
+
 static bool may_go_on(pliant_context *context) {
     return !atomic_load_explicit(&context->cancelled, memory_order_relaxed) ||
            error_set(&context->error, PLIANT_CANCELLED, "the run was cancelled");

@@ -50,8 +50,7 @@ static bool retain_if_used(Room *room) {
     return users;
 }
 
-// Finds and retains the room that starts at `data`, or adds `fresh` to the list. Unused rooms leave it
-// meanwhile.
+// Finds and retains the room that starts at `data`, or lists `fresh`. Unused rooms are dropped on the way.
 static Room *visit_rooms(Tie *tie, const char *data, Room *fresh) {
     if (atomic_exchange(&tie->in_use, true)) return NULL;
     Room *found = NULL;
