@@ -33,5 +33,5 @@ MICRO_KERNEL void prepare_crossed_rows(const f32 *left, i64 *rows, i64 row_count
 // small, gets the very sums of multiply_panel.
 MICRO_KERNEL void multiply_crossed(PANEL_PARAMETERS(f32, f32, f32), const f32 *column_products);
 
-// The part of it that matmul.c's tiles do.
+// The part of it that the register tiles do.
 MICRO_KERNEL void take_crossed_steps(PANEL_PARAMETERS(f32, f32, f32));

@@ -1,5 +1,5 @@
-// The steps of matmul.c's register tiles. A step takes one row of the panel, and as much of the left side as
-// goes with it. A pair of bf16 or a quad of bytes is one 32-bit word, just as an f32 is.
+// The steps of the tiles in tiles.h. A step takes one row of the panel, and as much of the left side as goes
+// with it. A pair of bf16 or a quad of bytes is one 32-bit word, just as an f32 is.
 #pragma once
 
 #include "vector.h"
