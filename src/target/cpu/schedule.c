@@ -19,30 +19,6 @@ static void schedule_compute(Plan *plan, Kernel *k, Value *value) {
     }
 }
 
-enum { ROWS_AHEAD = 2, MOST_FETCHED_ELEMENTS = 2048 };
-
-// Memory would be idle during all but the first stage. So a task ends by asking for a later row of each
-// operand that has the group's rows.
-static void fetch_later_row(Kernel *k, const Group *group) {
-    Graph *g = k->g;
-    Arith *a = g->arith;
-    const Shape *rows = &group->stages.items[0]->shape;
-    each (buffer, k->buffers) {
-        if ((*buffer)->written || !group->shared_axes) continue;
-        Shape own = (*buffer)->tensor->shape, rest = {0};
-        bool has_rows = own.rank > group->shared_axes;
-        for (int axis = 0; has_rows && axis < own.rank; axis++)
-            if (axis < group->shared_axes)
-                has_rows = own.at[axis] == rows->at[axis];
-            else
-                shape_append(g, &rest, own.at[axis]);
-        const Expr *length = shape_count(g, &rest);
-        if (has_rows && !expr_is(length, 1))
-            fetch(k, element(k, *buffer, expr_mul(a, expr_offset(a, k->task, ROWS_AHEAD), length)),
-                  expr_min(a, length, expr_int(a, MOST_FETCHED_ELEMENTS)));
-    }
-}
-
 static void schedule_group(Kernel *k, const Group *group) {
     each (stage, group->stages)
         if (map_get(&group->local, *stage)) kernel_keep_local(k, *stage, group->shared_axes);
