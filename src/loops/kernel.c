@@ -96,10 +96,9 @@ const Scalar *stored_element(Graph *g, Value *tensor) {
 }
 
 const Scalar *kernel_result(Kernel *k, Value *tensor) {
-    Graph *g = k->g;
     if (!map_get(&k->buffers_by_value, tensor))
         add_buffer(k, tensor->type, (Buffer){.name = next_name(k, "out"), tensor, .written = true});
-    return stored_element(g, tensor);
+    return stored_element(k->g, tensor);
 }
 
 void assume_statement(Graph *g, const Statement *statement) {
@@ -161,30 +160,28 @@ void begin_if(Kernel *k, const Scalar *condition) {
     open_statement(k, (Statement){STATEMENT_IF, .value = kernel_flatten(k, condition)});
 }
 
-static void define(Kernel *k, const Expr *variable, const Expr *value, const Expr *from, const Expr *to) {
-    assume_statement(
-        k->g, add_statement(k, (Statement){STATEMENT_LET, variable, from, to, scalar_index(k->g, value)}));
+static void define(Kernel *k, const Expr *variable, const Scalar *value, const Expr *from, const Expr *to) {
+    assume_statement(k->g, add_statement(k, (Statement){STATEMENT_LET, variable, from, to, value}));
 }
 
 const Expr *let(Kernel *k, const char *name, const Expr *value, const Expr *from, const Expr *to) {
     value = expr_simplify(k->g->arith, value);
     if (expr_is_constant(value)) return value;
     const Expr *variable = kernel_variable(k, name);
-    define(k, variable, value, from, to);
+    define(k, variable, scalar_index(k->g, value), from, to);
     return variable;
 }
 
 const Expr *let_loaded(Kernel *k, const char *name, const Scalar *value, const Expr *extent) {
     const Expr *variable = kernel_variable(k, name);
-    assume_statement(k->g, add_statement(k, (Statement){STATEMENT_LET, variable, expr_int(k->g->arith, 0),
-                                                        extent, kernel_flatten(k, value)}));
+    define(k, variable, kernel_flatten(k, value), expr_int(k->g->arith, 0), extent);
     return variable;
 }
 
 void let_axes(Kernel *k, const Axes *axes, const Expr *offset) {
     Shape position = shape_simplify(k->g, unflatten(k->g, offset, &axes->extents));
     for (int axis = 0; axis < position.rank; axis++)
-        define(k, axes->variables.at[axis], position.at[axis], expr_int(k->g->arith, 0),
+        define(k, axes->variables.at[axis], scalar_index(k->g, position.at[axis]), expr_int(k->g->arith, 0),
                axes->extents.at[axis]);
 }
 

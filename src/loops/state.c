@@ -41,10 +41,9 @@ void tie_ports(Graph *g, const char *names) {
 static bool inputs_decide(Graph *g, const Expr *size) {
     Exprs variables = {0};
     expr_collect_variables(g->arith, size, &variables);
-    int decided = 0;
     each (variable, variables)
-        each (dimension, g->dimensions) decided += dimension->variable == *variable;
-    return decided == variables.count;
+        if (!dimension_of(g, *variable)) return false;
+    return true;
 }
 
 // Whether the output has the input's shape but for `axis`, along which it starts with the input.

@@ -14,13 +14,14 @@ const Expr *scalar_stride(Graph *g, const Scalar *x, const Expr *variable) {
     return first && second ? expr_add(g->arith, first, second) : NULL;
 }
 
+bool is_contiguous(Graph *g, const Scalar *x, const Expr *variable) {
+    return x->kind == SCALAR_LOAD && scalar_stride(g, x->args[0], variable) == expr_int(g->arith, 1);
+}
+
 int contiguous_loads(Graph *g, const Scalar *x, const Expr *variable) {
     Scalars parts = scalar_parts(g, x);
     int count = 0;
-    each (part, parts) {
-        const Expr *stride = (*part)->source ? scalar_stride(g, (*part)->args[0], variable) : NULL;
-        count += stride && expr_is(stride, 1);
-    }
+    each (part, parts) count += is_contiguous(g, *part, variable);
     return count;
 }
 

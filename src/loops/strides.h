@@ -5,7 +5,9 @@
 
 // How far an i64 scalar moves when the variable grows by 1; NULL unless that is the same everywhere.
 const Expr *scalar_stride(Graph *g, const Scalar *x, const Expr *variable);
-// How many of the flat loads in x move by one element with the variable.
+// Whether x is a flat load that moves by one element with the variable.
+bool is_contiguous(Graph *g, const Scalar *x, const Expr *variable);
+// How many of the loads in x are.
 int contiguous_loads(Graph *g, const Scalar *x, const Expr *variable);
 
 // Makes one axis of each two neighbours that all of the flat scalars walk as one, and rewrites them for it.

@@ -19,12 +19,9 @@ enum {
 static int loads_along(Graph *g, const Scalar *x, const Expr *along, const Expr *across) {
     Scalars parts = scalar_parts(g, x);
     int count = 0;
-    each (part, parts) {
-        if (!(*part)->source || !scalar_mentions(*part, across)) continue;
-        const Expr *stride = scalar_stride(g, (*part)->args[0], along),
-                   *jump = scalar_stride(g, (*part)->args[0], across);
-        count += stride && expr_is(stride, 1) && !(jump && expr_is(jump, 1));
-    }
+    each (part, parts)
+        count += scalar_mentions(*part, across) && is_contiguous(g, *part, along) &&
+                 !is_contiguous(g, *part, across);
     return count;
 }
 
@@ -40,8 +37,7 @@ static Axes without_axis(Graph *g, const Axes *axes, int dropped) {
 }
 
 static bool lies_in_rows(Graph *g, const Scalar *x, const Expr *row, const Expr *column) {
-    return x->kind == SCALAR_LOAD && scalar_stride(g, x->args[0], row) &&
-           scalar_stride(g, x->args[0], column) == expr_int(g->arith, 1);
+    return is_contiguous(g, x, column) && scalar_stride(g, x->args[0], row);
 }
 
 // A task transposes a tile into its place. Unless that is in memory, it first computes it along the loads.
@@ -170,13 +166,13 @@ static bool runs_down_columns(Graph *g, const Scalar *value, const Expr *column,
 bool schedule_across(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
     Graph *g = k->g;
     int last = axes->variables.rank - 1;
-    const Expr *column = axes->variables.at[last], *step = scalar_stride(g, place->args[0], column);
+    const Expr *column = axes->variables.at[last];
     if (value->reduces) {
         bool suits = runs_down_columns(g, value, column, axes->extents.at[last]);
         if (suits) reduce_strips(k, axes, place, value);
         return suits;
     }
-    if (value->type != TYPE_F32 || !step || !expr_is(step, 1)) return false;
+    if (value->type != TYPE_F32 || !is_contiguous(g, place, column)) return false;
     for (int read = last - 1; read >= 0; read--) {
         if (expr_bounds(g->arith, axes->extents.at[read]).high < SHORTEST_SIDE ||
             !scalar_stride(g, place->args[0], axes->variables.at[read]) ||

@@ -34,8 +34,7 @@ void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *
     begin_loop(k, variable, from, to);
     store(k, place, value);
     const Statement *stored = k->open->body.items[0];
-    const Expr *stride = scalar_stride(k->g, stored->places.items[0]->args[0], variable);
-    if (stride && expr_is(stride, 1) &&
+    if (is_contiguous(k->g, stored->places.items[0], variable) &&
         suits_lanes(k->g, stored->values.items[0], variable, expr_sub(k->g->arith, to, from)))
         k->open->kind = STATEMENT_VECTOR_LOOP;
     end(k);
@@ -48,16 +47,26 @@ static Axes some_axes(Graph *g, const Axes *axes, int from, int to) {
     return some;
 }
 
+void begin_loops(Kernel *k, const Axes *axes) {
+    for (int axis = 0; axis < axes->variables.rank; axis++)
+        begin_loop(k, axes->variables.at[axis], expr_int(k->g->arith, 0), axes->extents.at[axis]);
+}
+
+void store_within(Kernel *k, const Axes *axes, Range stretch, const Scalar *place, const Scalar *value) {
+    int last = axes->variables.rank - 1;
+    if (last < 0) return store(k, place, value);
+    Axes outer = some_axes(k->g, axes, 0, last);
+    begin_loops(k, &outer);
+    store_along(k, axes->variables.at[last], stretch.first, stretch.end, place, value);
+    for (int axis = 0; axis < last; axis++) end(k);
+}
+
 void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value) {
     const Scalar *scalars[] = {place, value};
     prepare_nest(k, &axes, (Scalars){scalars, 2});
     int last = axes.variables.rank - 1;
-    if (last < 0) return store(k, scalars[0], scalars[1]);
-    const Expr *zero = expr_int(k->g->arith, 0);
-    for (int axis = 0; axis < last; axis++)
-        begin_loop(k, axes.variables.at[axis], zero, axes.extents.at[axis]);
-    store_along(k, axes.variables.at[last], zero, axes.extents.at[last], scalars[0], scalars[1]);
-    for (int axis = 0; axis < last; axis++) end(k);
+    Range whole = {expr_int(k->g->arith, 0), last < 0 ? NULL : axes.extents.at[last]};
+    store_within(k, &axes, whole, scalars[0], scalars[1]);
 }
 
 // How many positions make a task. Lanes need a few; a reduction along memory needs only one.

@@ -21,8 +21,12 @@ void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value
 // For flat scalars. Returns false, having done nothing, unless they read across the result's rows.
 bool schedule_across(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value);
 
+// Opens a loop over each of the axes.
+void begin_loops(Kernel *k, const Axes *axes);
 // Like schedule_map, inside a task.
 void store_each(Kernel *k, Axes axes, const Scalar *place, const Scalar *value);
+// The same with the axes as they are, and only a stretch of the last one.
+void store_within(Kernel *k, const Axes *axes, Range stretch, const Scalar *place, const Scalar *value);
 // The same along one variable, with vectors where they help.
 void store_along(Kernel *k, const Expr *variable, const Expr *from, const Expr *to, const Scalar *place,
                  const Scalar *value);

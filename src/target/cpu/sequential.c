@@ -1,6 +1,5 @@
 // Scans, sorts, scatters and checks: work that has an order along some axes, and is parallel along the rest.
 #include "ir/transform.h"
-#include "loops/strides.h"
 #include "target/cpu/schedules.h"
 
 enum {
@@ -41,13 +40,7 @@ static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Split strips, const
 }
 
 static void store_strip(Kernel *k, const Strip *strip, const Scalar *place, const Scalar *value) {
-    const Shape *variables = &strip->lanes.variables;
-    int last = variables->rank - 1;
-    if (last < 0) return store(k, place, value);
-    for (int axis = 0; axis < last; axis++)
-        begin_loop(k, variables->at[axis], expr_int(k->g->arith, 0), strip->lanes.extents.at[axis]);
-    store_along(k, variables->at[last], strip->own.first, strip->own.end, place, value);
-    for (int axis = 0; axis < last; axis++) end(k);
+    store_within(k, &strip->lanes, strip->own, place, value);
 }
 
 // An element of new scratch for each of the strip's lanes.
@@ -209,8 +202,7 @@ static Strip begin_all_updates(Kernel *k, const Value *scatter, Axes tasks, cons
     Graph *g = k->g;
     Strip strip = begin_strips(k, tasks, lanes, strips_of(g, &lanes, scatter->type, LINE_PAIR),
                                shape_count(g, &ordered->extents));
-    for (int axis = 0; axis < ordered->variables.rank; axis++)
-        begin_loop(k, ordered->variables.at[axis], expr_int(g->arith, 0), ordered->extents.at[axis]);
+    begin_loops(k, ordered);
     return strip;
 }
 
@@ -244,8 +236,7 @@ void schedule_check(Kernel *k, Value *check, Value *report) {
     begin_tasks(k, one, one);
     store(k, element(k, out, zero), scalar_index(g, zero));
     Axes axes = domain_axes(g, check);
-    for (int axis = 0; axis < axes.variables.rank; axis++)
-        begin_loop(k, axes.variables.at[axis], zero, axes.extents.at[axis]);
+    begin_loops(k, &axes);
     begin_if(k, scalar_unary(g, FN_NOT, check->body));
     store(k, element(k, out, zero), scalar_index(g, one));
     for (int at = 0; at < check->extra.count; at++)
