@@ -12,8 +12,7 @@ enum {
 // Whether they are faster on this CPU.
 MICRO_KERNEL boolean has_spare_adders(void);
 
-// With which the product of terms k and k + 1 counts in a row's or a column's own sum, for a k in a whole
-// step.
+// With which the product of terms k and k + 1 counts in a row's or a column's own sum, within whole steps.
 INLINE f32 crossed_sign(i64 k) { return (f32)((k % CROSSED_STEP == 0) - (k % CROSSED_STEP == CROSSED_HALF)); }
 
 INLINE i64 prepared_row_length(i64 depth) {

@@ -83,8 +83,7 @@ MICRO_KERNEL void exponentiate_rows(f32 *scores, i64 stride, i64 rows, i64 lengt
 // `spare` has room for 3 * length items.
 MICRO_KERNEL void sort_positions(u64 *keys, i64 length, i64 count, u64 *spare, i64 *positions);
 
-// One buffer in a thread's scratch. The sanitizer sees only the ends of allocations, so there each is its
-// own.
+// One buffer in a thread's scratch. The sanitizer sees only the ends of allocations, so there each gets one.
 #ifdef __SANITIZE_ADDRESS__
 #define SCRATCH(Element, count, address) __builtin_alloca_with_align(sizeof(Element) * (count), 8 * 64)
 #else

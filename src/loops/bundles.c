@@ -1,5 +1,4 @@
-// Reorders a device's steps, where a launch costs about as much as a small kernel and a wait for a size much
-// more.
+// Reorders a device's steps. A launch costs about as much as a small kernel, and a wait for a size much more.
 //
 // Steps are first sorted into rounds, by how many waits they need, so that the sizes of a round are read
 // together. Then each step takes with it, in one launch, the next few of its family that are ready.

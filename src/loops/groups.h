@@ -8,8 +8,7 @@ typedef struct {
     Values stages;
     int shared_axes; // each stage reads the others only at its own position along these leading axes
     Map local;       // the set of stages that nothing else reads
-    bool on_demand; // it feeds a convolution, or is a scan with an epilogue, whose schedule may compute it on
-                    // the way
+    bool on_demand;  // its one reader, a convolution or a scan's epilogue, may compute it on the way
     bool is_sibling; // of the group before it: the two can run at the same time, and had better
 } Group;
 typedef Vec(Group) Groups;

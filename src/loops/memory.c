@@ -19,6 +19,7 @@ static void place_weights(Plan *plan) {
 }
 
 typedef Vec(int) Slots;
+typedef enum { MAY_BE_SMALLER, LARGE_ENOUGH, SAME_SIZE } Fit;
 
 static int count_listed(const Expr *size) {
     const Atom *atom = expr_as_atom(size);
@@ -31,23 +32,26 @@ static const Expr *widened(Arith *a, const Expr *held, const Expr *bytes) {
     return expr_simplify(a, expr_max(a, held, bytes));
 }
 
-// Takes a free slot: one that is known to be large enough if possible, and the latest freed, as it is in
-// cache.
+// Prefers a free slot that is known to be large enough, and then the latest freed, as it is in the cache.
 static int take_slot(Plan *plan, Slots *free_slots, const Expr *bytes) {
     Arith *a = plan->g->arith;
     if (!free_slots->count) {
         push(plan, &plan->slot_bytes, bytes);
         return plan->slot_bytes.count - 1;
     }
-    int last = free_slots->count - 1, best = last, best_fit = 0;
-    for (int at = last; at >= 0 && at > last - MAX_COMPARED_SLOTS && best_fit < 2; at--) {
+    int last = free_slots->count - 1, best = last;
+    Fit best_fit = MAY_BE_SMALLER;
+    for (int at = last; at >= 0 && at > last - MAX_COMPARED_SLOTS && best_fit != SAME_SIZE; at--) {
         const Expr *held = plan->slot_bytes.items[free_slots->items[at]];
-        int fit = held == bytes ? 2 : proves(a, expr_le(a, bytes, held));
+        Fit fit = held == bytes                        ? SAME_SIZE
+                  : proves(a, expr_le(a, bytes, held)) ? LARGE_ENOUGH
+                                                       : MAY_BE_SMALLER;
         if (fit > best_fit) best = at, best_fit = fit;
     }
     int slot = free_slots->items[best];
     for (free_slots->count--; best < last; best++) free_slots->items[best] = free_slots->items[best + 1];
-    if (!best_fit) plan->slot_bytes.items[slot] = widened(a, plan->slot_bytes.items[slot], bytes);
+    if (best_fit == MAY_BE_SMALLER)
+        plan->slot_bytes.items[slot] = widened(a, plan->slot_bytes.items[slot], bytes);
     return slot;
 }
 

@@ -28,6 +28,7 @@ static bool find_runs(Graph *g, const Value *value, const Matmul *matmul, Runs *
         if (!strides[axis] || !is_size(g, strides[axis])) return false;
     }
     *runs = (Runs){.offset = expr_int(a, 0)};
+    // An axis extends the run if its stride is the run's length. The search then starts over.
     for (int axis = 0; axis < depth->variables.rank; axis++) {
         if (strides[axis] != shape_count(g, &runs->within.extents)) continue;
         Axes next = {{1, {depth->variables.at[axis]}}, {1, {depth->extents.at[axis]}}};

@@ -1,5 +1,4 @@
-// Built objects, kept by content under XDG_CACHE_HOME. A cache that cannot be read or written only costs
-// time.
+// Built objects, kept by content under XDG_CACHE_HOME. If it cannot be read or written, that only costs time.
 #pragma once
 
 #include "base/file.h"

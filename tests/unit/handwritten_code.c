@@ -1,7 +1,7 @@
 // A model's native code, written by hand against the ABI, so that the runtime is tested without the compiler.
 //
-//     (x: f32[rows, columns], index: i64[rows], request: i64[2]) -> (y: f32[rows, columns], picked:
-//     f32[rows]) y = sin(x) * weight + seed        picked[r] = x[r, index[r]] + MARK
+//     inputs    x: f32[rows, columns], index: i64[rows], request: i64[2]
+//     outputs   y = sin(x) * weight + seed, picked[r] = x[r, index[r]] + MARK
 //
 // It also reserves request[1] bytes in the slot request[0]. It is built twice, with different marks.
 #include "runtime/abi.h"

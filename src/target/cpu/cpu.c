@@ -8,7 +8,8 @@
 
 enum { UNIT_BYTES = 6000 }; // of source that is worth a compiler process of its own
 
-static const char PRELUDE[] = "#include \"crossed.h\"\n#include \"launches.h\"\n#include \"vector.h\"\n";
+#define ENTRY_PRELUDE "#include \"crossed.h\"\n#include \"launches.h\"\n"
+#define PRELUDE ENTRY_PRELUDE "#include \"vector.h\"\n"
 
 static const char *print_source(Host *host) {
     host->print_launch = print_cpu_launch;
@@ -26,12 +27,14 @@ static const char *print_source(Host *host) {
 static Units split_into_units(Host *host) {
     size_t bytes = 0;
     each (kernel, host->kernels) bytes += strlen((*kernel)->text);
-    int count =
-        bytes / UNIT_BYTES < (size_t)parallel_builds() ? (int)(bytes / UNIT_BYTES) + 1 : parallel_builds();
+    int count = parallel_builds();
+    if (bytes / UNIT_BYTES < (size_t)count) count = (int)(bytes / UNIT_BYTES) + 1;
     Text *texts = allocate(host, Text, count), entry = text_new(host->job);
-    for (int at = 0; at < count; at++)
-        text_printf((texts[at] = text_new(host->job), &texts[at]), "%s", PRELUDE);
-    text_printf(&entry, "#include \"crossed.h\"\n#include \"launches.h\"\n");
+    for (int at = 0; at < count; at++) {
+        texts[at] = text_new(host->job);
+        text_printf(&texts[at], PRELUDE);
+    }
+    text_printf(&entry, ENTRY_PRELUDE);
     each (kernel, host->kernels) {
         Text *shortest = texts;
         for (Text *text = texts; text < texts + count; text++)

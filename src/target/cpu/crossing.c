@@ -130,8 +130,7 @@ static int64_t most_own_rows(const Crossing *crossing) {
     return most - most % CROSSED_TILE_ROWS;
 }
 
-// Rows are prepared once for all of a task's panels. So threads share out the rows, as long as there are
-// enough.
+// Rows are prepared once for all of a task's panels. So threads share out the rows, if there are enough.
 void cut_for_crossing(Kernel *k, const Crossing *crossing, Tiling *tiling) {
     Arith *a = k->g->arith;
     Split *blocks = &tiling->blocks;

@@ -131,13 +131,17 @@ static const char *print_clamp(Printer *p, const Scalar *x, const char *const *o
     return rectifies ? formatted(p, "(%s + 0.0F)", text) : text;
 }
 
+static bool combines_bits(Function function) {
+    return function == FN_AND || function == FN_OR || function == FN_XOR;
+}
+
 // Whether x is a cast or a function that vector_integers.h has.
 static bool has_integer_form(const Scalar *x) {
     Type from = x->args[0]->type;
     if (x->kind == SCALAR_CAST)
         return from == TYPE_F32 || x->type == TYPE_F32 || (type_is_integer(from) && type_is_integer(x->type));
-    return (x->function >= FN_ADD && x->function <= FN_MUL) ||
-           (x->function >= FN_AND && x->function <= FN_XOR);
+    return x->function == FN_ADD || x->function == FN_SUB || x->function == FN_MUL ||
+           combines_bits(x->function);
 }
 
 static const char *print_integer_form(Printer *p, const Scalar *x, const char *const *operands) {
@@ -158,7 +162,7 @@ static const char *print_varying(Printer *p, const Scalar *x, const Lanes *lanes
         return x->type == TYPE_F32 ? print_accumulation(p, x, &accumulator) : NULL;
     }
     Type operand = x->args[0]->type;
-    bool logic = x->function >= FN_AND && x->function <= FN_NOT;
+    bool logic = combines_bits(x->function) || x->function == FN_NOT;
     if (!has_vector(x->args[0]) || (x->kind == SCALAR_APPLY && operand == TYPE_BOOL && !logic)) return NULL;
 
     bool integers = x->kind != SCALAR_SELECT && (in_integer_lanes(x) || in_integer_lanes(x->args[0]));

@@ -1,6 +1,5 @@
 // Matmul and convolution. A task multiplies a block of rows by a panel of columns with the micro-kernel,
-// and then runs the epilogue on those sums while they are in the cache. For crossed terms it takes many in
-// turn.
+// and then runs the epilogue on those sums while they are in the cache. A crossed one takes several panels.
 //
 // The left side is read where it lies, as runs of contiguous elements at one offset per row plus one per run.
 // That covers a convolution's windows and rows that are gathered. The right side is packed into panels: when

@@ -148,7 +148,7 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
     Arith *a = k->g->arith;
     const Expr *zero = expr_int(a, 0);
     bool has_runs = product->run_offsets;
-    Argument arguments[] = {
+    Argument common[] = {
         {product->left, true},
         address_argument(k, product->row_offsets, zero),
         number_argument(k, expr_sub(a, product->rows.end, product->rows.first)),
@@ -161,9 +161,13 @@ void multiply_panel_call(Kernel *k, const PanelProduct *product) {
         (Argument){product->upcoming, true},
         (Argument){product->sums, true},
         number_argument(k, product->sums_stride),
-        product->column_products ? (Argument){product->column_products, true}
-                                 : number_argument(k, expr_int(a, product->codes.bits)),
-        number_argument(k, expr_int(a, product->codes.has_zeros))};
-    int unused = product->codes.bits ? 0 : product->column_products ? 1 : 2;
-    emit_call(k, NULL, panel_kernel(product), COUNT_OF(arguments) - unused, arguments);
+    };
+    Vec(Argument) arguments = {0};
+    for (int at = 0; at < COUNT_OF(common); at++) push(k, &arguments, common[at]);
+    if (product->column_products) push(k, &arguments, (Argument){product->column_products, true});
+    if (product->codes.bits) {
+        push(k, &arguments, number_argument(k, expr_int(a, product->codes.bits)));
+        push(k, &arguments, number_argument(k, expr_int(a, product->codes.has_zeros)));
+    }
+    emit_call(k, NULL, panel_kernel(product), arguments.count, arguments.items);
 }

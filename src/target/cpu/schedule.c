@@ -1,3 +1,4 @@
+// Picks the schedule for each group.
 #include "ir/transform.h"
 #include "target/cpu/panels.h"
 
