@@ -15,7 +15,7 @@ Compiler users_compiler(Job *job) { return compiler_named_by(job, "CC", "cc"); }
 
 Process *start_compiler(const Compiler *cc, const char *arguments) {
     return start_process(cc->job, cc->directory,
-                         split_command(cc->job, formatted(cc, "%s %s", cc->command, arguments)));
+                         split_words(cc->job, formatted(cc, "%s %s", cc->command, arguments)));
 }
 
 const char *run_compiler(const Compiler *cc, const char *arguments, bool *succeeded) {

@@ -35,8 +35,8 @@ Bytes read_in(Job *job, const char *directory, const char *name) {
     return file_map(job, formatted(job, "%s/%s", directory, name));
 }
 
-Words split_command(Job *job, const char *command) {
-    char *text = (char *)formatted(job, "%s", command);
+Words split_words(Job *job, const char *line) {
+    char *text = (char *)formatted(job, "%s", line);
     Words words = {0};
     for (const char *word; (word = strtok_r(text, " \t", &text));) push(job, &words, word);
     return words;

@@ -11,8 +11,8 @@ const char *scratch_directory(Job *job);
 void write_in(Job *job, const char *directory, const char *name, Bytes contents);
 Bytes read_in(Job *job, const char *directory, const char *name);
 
-// The words of a command, which are separated by spaces. No shell reads them.
-Words split_command(Job *job, const char *command);
+// At spaces and tabs. No shell reads a command, so quotes mean nothing.
+Words split_words(Job *job, const char *line);
 
 typedef struct {
     int id;

@@ -11,6 +11,7 @@ typedef Vec(Unit) Units;
 
 // The instruction set of "native", of a level such as "avx2", or of any CPU that the C compiler knows.
 Isa isa_named(Job *job, const char *name);
+// How many compilers are worth running at once.
 int parallel_builds(void);
 // Builds the units side by side, or finds them in the cache, and links them with the micro-kernels.
 Bytes build_library(Job *job, Isa isa, Units units);
