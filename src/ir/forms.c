@@ -68,12 +68,16 @@ Map guarded_parts(Graph *g, const Scalars *parts) {
     return guarded;
 }
 
-const Scalar *unguarded_reduction(Graph *g, const Value *value) {
-    const Scalar *reduction = value->op == OP_COMPUTE ? scalar_reduction(value->body) : NULL;
+const Scalar *unguarded_reduction_in(Graph *g, const Scalar *x) {
+    const Scalar *reduction = scalar_reduction(x);
     if (!reduction) return NULL;
-    Scalars parts = scalar_parts(g, value->body);
+    Scalars parts = scalar_parts(g, x);
     Map guarded = guarded_parts(g, &parts);
     return map_get(&guarded, reduction) ? NULL : reduction;
+}
+
+const Scalar *unguarded_reduction(Graph *g, const Value *value) {
+    return value->op == OP_COMPUTE ? unguarded_reduction_in(g, value->body) : NULL;
 }
 
 // Weights make the best right side, as they are packed once. Failing that, it is the side along the last

@@ -63,6 +63,7 @@ bool loads_in_range(Graph *g, const Scalar *x);
 
 // The one reduction of a compute, if it is reached at every position.
 const Scalar *unguarded_reduction(Graph *g, const Value *value);
+const Scalar *unguarded_reduction_in(Graph *g, const Scalar *x);
 // Whether x reads constants, and nothing else.
 bool reads_only_constants(Graph *g, const Scalar *x);
 // The parts of x that are reached only where a guard holds, as a set.

@@ -153,11 +153,8 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
 }
 
 static bool runs_down_columns(Graph *g, const Scalar *value, const Expr *column, const Expr *columns) {
-    const Scalar *reduction = scalar_reduction(value);
-    Scalars parts = scalar_parts(g, value);
-    Map guarded = guarded_parts(g, &parts);
-    return reduction->kind == SCALAR_REDUCE && reduction->extents->rank == 1 &&
-           !map_get(&guarded, reduction) &&
+    const Scalar *reduction = unguarded_reduction_in(g, value);
+    return reduction && reduction->kind == SCALAR_REDUCE && reduction->extents->rank == 1 &&
            expr_bounds(g->arith, reduction->extents->at[0]).high >= FEWEST_ROWS &&
            expr_bounds(g->arith, columns).high > 2L * WIDEST_LANES &&
            reads_better_along(g, reduction->args[0], column, bound_axes(g, reduction)[0]);

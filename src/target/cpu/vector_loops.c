@@ -100,13 +100,11 @@ static void advance_chains(Printer *p, const Chains *c) {
 // The short reduction that a loop does for each lane, as in pooling or a depthwise convolution; or NULL.
 static const Scalar *window_of(Printer *p, const Statement *loop) {
     const Statement *only = loop->body.count == 1 ? loop->body.items[0] : NULL;
-    const Scalar *window = only && only->values.count == 1 ? scalar_reduction(only->values.items[0]) : NULL;
+    const Scalar *window =
+        only && only->values.count == 1 ? unguarded_reduction_in(p->g, only->values.items[0]) : NULL;
     if (!window || window->kind != SCALAR_REDUCE || window->type != TYPE_F32) return NULL;
-    Scalars parts = scalar_parts(p->g, only->values.items[0]);
-    Map guarded = guarded_parts(p->g, &parts);
     Arith *a = p->g->arith;
-    bool suits = !map_get(&guarded, window) &&
-                 expr_bounds(a, shape_count(p->g, window->extents)).high <= MOST_WINDOW_TERMS &&
+    bool suits = expr_bounds(a, shape_count(p->g, window->extents)).high <= MOST_WINDOW_TERMS &&
                  expr_bounds(a, expr_sub(a, loop->end, loop->begin)).high >= 2L * WIDEST_LANES;
     return suits ? window : NULL;
 }
