@@ -49,6 +49,13 @@ bool load_position(Graph *g, const Scalar *load, Shape *position) {
     return true;
 }
 
+const Scalar *scalar_definition(Graph *g, const Scalar *x) {
+    Shape position;
+    if (!x->source || x->source->op != OP_COMPUTE || !load_position(g, x, &position)) return x;
+    if (x->source->body->reduces && scalar_mentions(x, g->reduction_axes[0])) return x;
+    return scalar_at(g, x->source->body, &position);
+}
+
 const Expr *load_offset(Graph *g, const Scalar *load) {
     Shape position;
     if (!load_position(g, load, &position)) return NULL;

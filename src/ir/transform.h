@@ -24,6 +24,9 @@ static inline const Expr *const *bound_axes(const Graph *g, const Scalar *reduct
 }
 // Whether no index of a load depends on data; if so, gives them.
 bool load_position(Graph *g, const Scalar *load, Shape *position);
+// The definition of the element that x loads. It is x if there is none, or if a reduction in it would capture
+// the r0 of x.
+const Scalar *scalar_definition(Graph *g, const Scalar *x);
 // The flat offset that a load reads, simplified under the facts; NULL if it depends on data.
 const Expr *load_offset(Graph *g, const Scalar *load);
 // Whether loads look through x.

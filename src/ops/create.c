@@ -17,6 +17,12 @@ Value *op_sizes(Graph *g, Shape sizes) {
     return graph_compute(g, SHAPE(expr_int(a, sizes.rank)), scalar_index(g, size));
 }
 
+Value *op_size_list(Graph *g, Exprs sizes) {
+    Values entries = {0};
+    each (size, sizes) push(g, &entries, op_sizes(g, SHAPE(*size)));
+    return op_concat(g, entries, 0);
+}
+
 Value *op_iota(Graph *g, const Expr *count) {
     return graph_compute(g, SHAPE(count), scalar_index(g, g->axes[0]));
 }

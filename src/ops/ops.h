@@ -58,6 +58,7 @@ Value *op_per_channel(Graph *g, const char *what, Value *vector, const Value *x)
 Value *op_scalar(Graph *g, Type type, double value);
 Value *op_size(Graph *g, const Expr *size);  // an i64 of rank 0
 Value *op_sizes(Graph *g, Shape sizes);      // an i64 vector
+Value *op_size_list(Graph *g, Exprs sizes);  // the same, of one or more, however many
 Value *op_iota(Graph *g, const Expr *count); // 0, 1, ... as i64
 Value *op_size_as(Graph *g, Type type, const Expr *size);
 Value *op_full(Graph *g, Shape shape, const Scalar *element);

@@ -9,13 +9,9 @@
 
 enum { MAX_SCORE_STEPS = 10 };
 
-// The definition of the element that x loads, or x.
 static const Scalar *definition(Graph *g, const Scalar *x) {
-    Shape position;
-    if (x->kind != SCALAR_LOAD || x->source->op != OP_COMPUTE || !load_position(g, x, &position)) return x;
-    // Its own reduction would capture the key axis.
-    if (x->source->body->reduces && scalar_mentions(x, g->reduction_axes[0])) return x;
-    return scalar_simplify(g, scalar_at(g, x->source->body, &position));
+    const Scalar *defined = scalar_definition(g, x);
+    return defined == x ? x : scalar_simplify(g, defined);
 }
 
 static bool reduces_over_keys(Graph *g, const Scalar *x, Function combine, const Expr *keys,

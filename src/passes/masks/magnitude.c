@@ -29,12 +29,10 @@ static bool is_fixed(Graph *g, const Scalar *x) {
     return x->kind == SCALAR_CONSTANT || reads_only_constants(g, x);
 }
 
-// The definition of the element that x loads, or x.
+// x, behind any number of loads.
 static const Scalar *defined(Graph *g, const Scalar *x) {
-    Shape position;
-    if (!x->source || x->source->op != OP_COMPUTE || !load_position(g, x, &position)) return x;
-    if (x->source->body->reduces && scalar_mentions(x, g->reduction_axes[0])) return x;
-    return defined(g, scalar_at(g, x->source->body, &position));
+    for (const Scalar *next; (next = scalar_definition(g, x)) != x;) x = next;
+    return x;
 }
 
 // Norms.

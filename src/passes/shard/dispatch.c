@@ -15,12 +15,6 @@ static void add_slot(Graph *g, Slots *slots, Share sent, const Expr *destination
     push(g, &slots->recv_sizes, received);
 }
 
-static Value *vector_of(Graph *g, Exprs sizes) {
-    Values entries = {0};
-    each (size, sizes) push(g, &entries, op_sizes(g, SHAPE(*size)));
-    return op_concat(g, entries, 0);
-}
-
 static Value *zero_rows(Graph *g, const Value *like, const Expr *rows) {
     Shape shape = like->shape;
     shape.at[0] = rows;
@@ -30,10 +24,10 @@ static Value *zero_rows(Graph *g, const Value *like, const Expr *rows) {
 static Value *exchange_rows(Graph *g, Values pieces, const Slots *slots, Value *output) {
     Ragged operands = {pieces.count ? op_concat(g, pieces, 0) : zero_rows(g, output, expr_int(g->arith, 0)),
                        output};
-    operands.input_offsets = vector_of(g, slots->input_offsets);
-    operands.send_sizes = vector_of(g, slots->send_sizes);
-    operands.output_offsets = vector_of(g, slots->output_offsets);
-    operands.recv_sizes = vector_of(g, slots->recv_sizes);
+    operands.input_offsets = op_size_list(g, slots->input_offsets);
+    operands.send_sizes = op_size_list(g, slots->send_sizes);
+    operands.output_offsets = op_size_list(g, slots->output_offsets);
+    operands.recv_sizes = op_size_list(g, slots->recv_sizes);
     return op_ragged_all_to_all(g, operands, one_group(g));
 }
 

@@ -103,14 +103,12 @@ static Splits splits_of(Graph *g, Call *c, const char *name, int peers) {
     require(g, sizes.count == peers, "it was exported for a group of %d ranks, not of %d; set --ranks",
             sizes.count, peers);
     Splits splits = {NULL, expr_int(g->arith, 0), sizes.items[0]};
-    Values entries = {0};
     each (size, sizes) {
         ensure_sizes(g, &SHAPE(*size));
-        push(g, &entries, op_sizes(g, SHAPE(*size)));
         splits.total = expr_add(g->arith, splits.total, *size);
         if (*size != splits.each) splits.each = NULL;
     }
-    splits.vector = op_concat(g, entries, 0);
+    splits.vector = op_size_list(g, sizes);
     return splits;
 }
 
