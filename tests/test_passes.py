@@ -180,3 +180,25 @@ def test_only_long_reductions_with_few_results_are_split(shape, parts):
     head, row = (f"y[i < {rows[0]}]", "i, ") if rows else ("y", "")
     text = f"input x: f32[{shape}]\n{head} = max(r < {length}: x[{row}r])\noutput y"
     assert len(optimized(text, sizes=[0, 5, 20_001] if parts else [5])) == 1 + parts
+
+
+MASKED_ATTENTION = """input mask: i64[n]
+y[i < n, c < 8] = attend(s < n: sum(d < 8: last[i, d] * x[s, d]) + (f32(mask[s]) - 1) * 10000, x[s, c])
+pooled[c < 8] = sum(r < n: y[r, c] * f32(mask[r]))
+output pooled"""
+MATMUL = "input w: bf16[8, 8] y[i < n, j < 8] = sum(r < 8: last[i, r] * f32(w[r, j])) output y"
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "user"),
+    [
+        ("j < 3 ? @[i, j + 5] : @[i, j - 3]", 60, MATMUL),
+        ("@[i, j] - @[i, j] * 0.25", 60, MASKED_ATTENTION),
+        pytest.param("@[i, j] + @[i, 7 - j]", 100_000, MASKED_ATTENTION, marks=pytest.mark.full),
+    ],
+    ids=["rolls", "diamonds", "deep"],
+)
+def test_a_pass_looks_back_along_any_chain(step, count, user):
+    text = "input x: f32[n, 8] a0[i < n, j < 8] = f32(bf16(tanh(x[i, j])))\n"
+    text += "".join(f"a{k + 1}[i < n, j < 8] = {step.replace('@', f'a{k}')}\n" for k in range(count))
+    assert "sum(" in emitted("graph", text + user.replace("last", f"a{count}"))

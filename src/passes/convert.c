@@ -3,7 +3,8 @@
 #include "ir/transform.h"
 #include "passes/passes.h"
 
-enum { MOST_LEVELS = 3 }; // of padding and concatenation, each of which may double the work
+enum { MOST_LEVELS = 3 };   // of padding and concatenation, each of which may double the work
+enum { MOST_PARTS = 1024 }; // that is_widened looks at, since it may come to each by many paths
 
 // Whether a conversion to `type` is better done on what this body reads.
 static bool lets_through(const Scalar *body, Type type) {
@@ -38,10 +39,14 @@ static bool holds_only(const Value *constant, Type type) {
     return true;
 }
 
-bool is_widened(const Scalar *x, Type type) {
-    if (scalar_is_guard(x)) return is_widened(x->args[1], type) && is_widened(x->args[2], type);
+static bool is_widened_within(const Scalar *x, Type type, int *budget) {
+    if (--*budget < 0) return false;
+    if (scalar_is_guard(x))
+        return is_widened_within(x->args[1], type, budget) && is_widened_within(x->args[2], type, budget);
     if (x->kind == SCALAR_CAST) return x->args[0]->type == type;
     if (!x->source) return scalar_is(x, 0);
     if (x->source->op == OP_CONSTANT) return holds_only(x->source, type);
-    return x->source->op == OP_COMPUTE && is_widened(x->source->body, type);
+    return x->source->op == OP_COMPUTE && is_widened_within(x->source->body, type, budget);
 }
+
+bool is_widened(const Scalar *x, Type type) { return is_widened_within(x, type, &(int){MOST_PARTS}); }

@@ -11,9 +11,10 @@
 #include "ir/transform.h"
 #include "passes/masks/tables.h"
 
-enum { WIDEST_HEAD = 512 };                // whose weights are still weighed as a matrix
-static const double ROUNDING = 1.0625;     // far more than sums in f32 can add
-static const double LEAST_EPSILON = 1e-30; // under a norm's root. It must outweigh squares that underflow
+enum { MAX_DEPTH = 4096, MAX_STEPS = 256 }; // past these, a looser bound has to do
+enum { WIDEST_HEAD = 512 };                 // whose weights are still weighed as a matrix
+static const double ROUNDING = 1.0625;      // far more than sums in f32 can add
+static const double LEAST_EPSILON = 1e-30;  // under a norm's root. It must outweigh squares that underflow
 
 static const Scalar *number(Graph *g, double x) { return scalar_of(g, TYPE_F32, x); }
 static const Scalar *plus(Graph *g, const Scalar *x, const Scalar *y) {
@@ -166,7 +167,12 @@ static const Scalar *largest_afresh(Magnitudes *m, const Scalar *x, const Axes *
 
 static const Scalar *largest(Magnitudes *m, const Scalar *x, const Axes *axes, Map *done) {
     const Scalar *bound = map_get(done, x);
-    if (!bound) map_put(m->g->job, done, x, bound = largest_afresh(m, x, axes, done));
+    if (bound) return bound;
+    if (m->depth == MAX_DEPTH) return number(m->g, INFINITY);
+    m->depth++;
+    bound = largest_afresh(m, x, axes, done);
+    m->depth--;
+    map_put(m->g->job, done, x, bound);
     return bound;
 }
 
@@ -211,7 +217,7 @@ static const Scalar *weight_norm(Graph *g, const Scalar *x, const Axes *depth, c
     const float *data = x->type == TYPE_F32 ? interpret_constant(g, stored_table(g, x, &axes)) : NULL;
     if (!data) return NULL;
     int64_t columns = row->extent->constant;
-    double most = 0, *gram = allocate(g, double, columns *columns);
+    double most = 0, *gram = allocate(g, double, (columns * columns));
     for (int64_t at = 0; at < matrices; at++)
         most = fmax(most, matrix_norm(data + at * rows * columns, rows, columns, gram));
     return number(g, most);
@@ -225,7 +231,7 @@ typedef struct {
 static Ball ball_around(Magnitudes *m, const Scalar *x, const Row *row) {
     Graph *g = m->g;
     const Scalar *y = defined(g, x), *radius = normalised_length(g, y, row->axis, row->extent);
-    bool linear = scalar_is_call(y, FN_ADD) || scalar_is_call(y, FN_MUL);
+    bool linear = (scalar_is_call(y, FN_ADD) || scalar_is_call(y, FN_MUL)) && m->steps-- > 0;
     for (int side = 0; linear && side < 2; side++) {
         const Scalar *fixed = y->args[side];
         if (!is_fixed(g, fixed)) continue;
@@ -255,6 +261,7 @@ static const Scalar *projected_length(Magnitudes *m, const Scalar *sum, const Ro
 
 static const Scalar *length_of(Magnitudes *m, const Scalar *x, const Row *row) {
     Graph *g = m->g;
+    if (m->steps-- <= 0) return loose_length(m, x, row);
     const Scalar *y = defined(g, x), *length = NULL;
     if (is_fixed(g, y)) {
         length = weight_norm(g, y, &(Axes){0}, row);
@@ -279,6 +286,7 @@ const Scalar *dot_magnitude(Magnitudes *m, const Value *value, const Attention *
     const Scalar *bound = number(g, ROUNDING), *const sides[] = {form->query, form->key};
     for (int side = 0; side < COUNT_OF(sides); side++) {
         const Scalar *x = scalar_substitute(g, sides[side], g->reduction_axes, &renamed);
+        m->steps = MAX_STEPS;
         bound = times(g, bound, m->tight ? length_of(m, x, &row) : loose_length(m, x, &row));
     }
     return bound;

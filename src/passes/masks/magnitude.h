@@ -7,6 +7,8 @@ typedef struct {
     Graph *g;
     bool tight;  // also weigh each head's weights as a matrix, which takes longer
     Map largest; // from a value to the bound on its elements
+    int depth;   // of the search for one of those
+    int steps;   // that are left for taking a row apart
 } Magnitudes;
 
 // An f32 without axes that no finite dot product of the attention exceeds in magnitude, at any query and key.

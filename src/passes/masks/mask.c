@@ -56,16 +56,23 @@ Mask *mask_of(Graph *g, Value *value) {
     return understood && mask_mentions(mask, g->reduction_axes[0]) ? mask : NULL;
 }
 
-static bool has_huge_penalty(Graph *g, const Scalar *x, Map *seen) {
-    Scalars parts = scalar_parts(g, x);
-    each (part, parts) {
-        const Value *source = (*part)->source;
-        if ((*part)->kind == SCALAR_CONSTANT && type_is_float((*part)->type) &&
-            fabs((*part)->number.real) >= HUGE_PENALTY)
-            return true;
-        if (!source || source->op != OP_COMPUTE || source->body->reduces || map_get(seen, source)) continue;
-        map_put(g->job, seen, source, source);
-        if (has_huge_penalty(g, source->body, seen)) return true;
+// In x, or in the elementwise work that leads to it.
+static bool has_huge_penalty(Graph *g, const Scalar *x) {
+    Scalars pending = {0};
+    Map seen = {0};
+    push(g, &pending, x);
+    while (pending.count) {
+        Scalars parts = scalar_parts(g, pending.items[--pending.count]);
+        each (part, parts) {
+            const Value *source = (*part)->source;
+            if ((*part)->kind == SCALAR_CONSTANT && type_is_float((*part)->type) &&
+                fabs((*part)->number.real) >= HUGE_PENALTY)
+                return true;
+            if (!source || source->op != OP_COMPUTE || source->body->reduces || map_get(&seen, source))
+                continue;
+            map_put(g->job, &seen, source, source);
+            push(g, &pending, source->body);
+        }
     }
     return false;
 }
@@ -75,7 +82,7 @@ static bool needs_tight_bound(Graph *g, const Mask *mask) {
     bool huge = false, mild = false;
     each (part, mask->parts) {
         if (!type_is_float((*part)->type)) continue;
-        bool has = has_huge_penalty(g, *part, &(Map){0});
+        bool has = has_huge_penalty(g, *part);
         huge |= has;
         mild |= !has && scalar_mentions(*part, g->reduction_axes[0]);
     }

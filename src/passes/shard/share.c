@@ -49,7 +49,7 @@ static Value *copy_share(const Program *p, const Value *constant, const Cut *cut
     int64_t stride = constant_bytes(constant) / runs, unit = stride / cut->units->constant;
     const char *from = (const char *)constant->data + share.first->constant * unit;
     int64_t length = share.count->constant * unit;
-    char *copy = runs > 1 ? allocate(g, char, runs *length) : NULL;
+    char *copy = runs > 1 ? allocate(g, char, (runs * length)) : NULL;
     for (int64_t run = 0; copy && run < runs; run++)
         memcpy(copy + run * length, from + run * stride, (size_t)length);
     return graph_constant(g, constant->type, shape, copy ? copy : from);
