@@ -137,6 +137,10 @@ PROGRAMS = {
         x.numel() > 9,
     ),
     "masked_select": lambda x: (x[x > 0], torch.where(x > 1), x[x[:, 0] > 0].sum(0)),
+    "padded_bags": lambda x: [
+        F.embedding_bag((x.abs() % 1 * 3).long(), torch.eye(3), padding_idx=row) for row in (None, 0, -1)
+    ],
+    "huge_fill": lambda x: torch.nonzero_static(x > 0, size=9, fill_value=2**62),
     "cond": lambda x: torch.cond(x.sum() > 0, lambda y: y.exp(), lambda y: y.flip(1) - 1, (x,)),
     **{
         function.__name__: function

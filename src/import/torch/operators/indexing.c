@@ -138,7 +138,7 @@ static Value *nonzero_static(Graph *g, Call *c) {
     Value *found = nonzero(g, c);
     const Expr *added = expr_sub(g->arith, one_size(c, "size"), found->shape.at[0]);
     return op_pad(g, found, shape_filled(g, 2, 0), SHAPE(added, expr_int(g->arith, 0)),
-                  scalar_index(g, one_size(c, "fill_value")));
+                  scalar_cast(g, TYPE_I64, only_element(g, tensor(c, "fill_value"))));
 }
 
 static Value *nonzero_apart(Graph *g, Call *c) {
@@ -222,6 +222,14 @@ static Value *unique(Graph *g, Call *c) {
     return found.values;
 }
 
+// The row of the table that bags leave out, or a negative number for none.
+static Value *padding_row(Graph *g, Call *c) {
+    if (!optional(c, "padding_idx")) return op_scalar(g, TYPE_I64, -1);
+    if (!flag(c, "from_end")) return tensor(c, "padding_idx");
+    return FORMULA(g, "row < 0 ? row + rows : row", {"row", tensor(c, "padding_idx")},
+                   {"rows", op_size(g, tensor(c, "weight")->shape.at[0])});
+}
+
 // Its other results serve only the backward pass, and are left undefined.
 static Value *embedding_bag(Graph *g, Call *c) {
     enum { SUM, MEAN, MAXIMUM };
@@ -239,7 +247,7 @@ static Value *embedding_bag(Graph *g, Call *c) {
     Value *bags = op_search_sorted(g, starts, op_iota(g, indices->shape.at[0]), true);
     bags =
         FORMULA(g, "index == padding || bag > count ? 0 : bag", {"bag", bags}, {"count", op_size(g, count)},
-                {"index", op_cast(g, TYPE_I64, indices)}, {"padding", tensor(c, "padding_idx")});
+                {"index", op_cast(g, TYPE_I64, indices)}, {"padding", padding_row(g, c)});
     bags = op_broadcast_to(g, op_unsqueeze(g, bags, one_axis(1)), rows->shape);
     Shape shape = SHAPE(expr_offset(a, count, 1), rows->shape.at[1]);
     int64_t mode = constant_integer(c, "mode");
@@ -256,6 +264,9 @@ static Value *embedding_bag(Graph *g, Call *c) {
 
 #define SCATTER "self dim index src include_self=1 "
 #define SLICES "self dim index source include_self=1 "
+#define BAGS                                                                                                 \
+    "weight indices offsets scale_grad_by_freq? mode=0 sparse? per_sample_weights? "                         \
+    "include_last_offset? padding_idx? "
 #define ALONG .traits = AS_VECTORS
 
 // clang-format off
@@ -283,9 +294,8 @@ const Operator ATEN_INDEXING[] = {
     {"searchsorted",                    "sorted_sequence self; out_int32? right? side=left sorter?", search_sorted},
     {"bucketize",                       "self sorted_sequence; out_int32? right? side=left",         search_sorted},
     {"_unique _unique2 unique_dim",     "self dim? sorted? return_inverse? return_counts?",          unique},
-    {"embedding_bag _embedding_bag _embedding_bag_forward_only",
-     "weight indices offsets scale_grad_by_freq? mode=0 sparse? per_sample_weights? include_last_offset? "
-     "padding_idx=-1", embedding_bag},
+    {"embedding_bag",                              BAGS "from_end=1", embedding_bag},
+    {"_embedding_bag _embedding_bag_forward_only", BAGS,              embedding_bag},
     {0},
 };
 // clang-format on
