@@ -7,11 +7,14 @@ a test's CUDA cases is quick, and the rest are `full`.
 import ctypes
 import os
 import re
+import sysconfig
 import zlib
+from pathlib import Path
 
 import pytest
 
 QUICK_ONE_IN = 24
+WHEELS = Path(sysconfig.get_path("purelib"), "nvidia")
 
 
 def add_options(parser):
@@ -48,7 +51,9 @@ def select(config, items):
 
 
 def use_stand_in(folder, monkeypatch):
-    """For this process, where PyTorch may have loaded the real NVRTC, and for those that it starts."""
+    """For this process, where PyTorch may have loaded the real libraries, and for those that it starts."""
     ctypes.CDLL(folder / "libcuda.so.1")
     monkeypatch.setenv("PLIANT_NVRTC", str(folder / "libnvrtc.so.13"))
+    monkeypatch.setenv("PLIANT_CUBLASLT", str(folder / "libcublasLt.so.13"))
+    monkeypatch.setenv("PLIANT_CUDNN", str(folder / "libcudnn.so.9"))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)

@@ -4,7 +4,6 @@ import re
 import struct
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,10 +13,9 @@ import pliant
 from onnx_testing import assert_same, frozen
 from onnx_testing import parse as parse_onnx
 from small_models import AFFINE, GATHER, parse
+from targets import WHEELS
 from test_state import DECODER, tokens
 
-DRIVER_HEADER = Path(__file__).parent.parent / "src" / "runtime" / "cuda" / "driver.h"
-WHEELS = Path(np.__file__).parent.parent / "nvidia" / "cu13"
 # Every template of src/kernels: matmul, attention, reduction, scan, sort, scatter and a check.
 EVERY_SCHEDULE = b"""
 input x: f32[n, 64]  input w: f32[64, 64]  input to: i64[n]
@@ -57,7 +55,7 @@ def sections(path):
 
 
 def test_nvrtc_builds_every_schedule(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("PLIANT_NVRTC", str(WHEELS / "lib" / "libnvrtc.so.13"))
+    monkeypatch.setenv("PLIANT_NVRTC", str(WHEELS / "cu13" / "lib" / "libnvrtc.so.13"))
     (tmp_path / "model.txt").write_bytes(EVERY_SCHEDULE)
     command("compile", tmp_path / "model.txt", "--target", "cuda", "-o", tmp_path / "model.pliant")
     code = [section for section in sections(tmp_path / "model.pliant") if section[0] in ("CUBN", "CPTX")]
@@ -69,44 +67,6 @@ def test_nvrtc_builds_every_schedule(command, tmp_path, monkeypatch):
             "a kernel may only touch memory after it has waited"
         )
     assert "attention" in command("show", tmp_path / "model.pliant").stdout
-
-
-def test_the_driver_is_declared_as_its_own_header_does(tmp_path):
-    ours = DRIVER_HEADER.read_text()
-    constants = re.findall(r"\b(CU[A-Z_]+) = \d+", ours)
-    types = [
-        "CUlaunchAttribute",
-        "CUlaunchConfig",
-        "CUDA_KERNEL_NODE_PARAMS",
-        "CUgraphEdgeData",
-        "CUmemPoolProps",
-    ]
-    values = ", ".join([*constants, *(f"sizeof({name})" for name in types)])
-
-    def compiled(header, *folders):
-        source = f'#include "{header}"\nlong values[] = {{{values}}};'
-        arguments = ["cc", "-S", "-xc", "-", "-o-", *(f"-I{folder}" for folder in folders)]
-        return subprocess.run(arguments, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
-
-    root = DRIVER_HEADER.parents[3]
-    assert len(constants) > 10
-    assert compiled(DRIVER_HEADER, root / "src", root / "include") == compiled("cuda.h", WHEELS / "include")
-
-
-def test_nccl_is_declared_as_its_own_header_does():
-    """Each of our declarations calls the real one, so the compiler compares their parameters."""
-    ours = DRIVER_HEADER.with_name("nccl.h").read_text()
-    source = "#include <nccl.h>\ntypedef cudaStream_t CUstream;\n"
-    source += '_Static_assert(ncclUint8 == 1 && sizeof(ncclUniqueId) == 128, "");'
-    functions = re.findall(r"X\(([\w *]+), (nccl\w+), ([^)]*)\)", ours.replace("\\\n", ""))
-    for result, name, parameters in functions:
-        names = "" if parameters == "void" else ", ".join(re.findall(r"(\w+)\s*(?:,|$)", parameters))
-        source += f"\n{result} our_{name}({parameters}) {{ return {name}({names}); }}"
-    assert len(functions) == ours.count("    X(") and "ncclUint8 = 1" in ours and "bytes[128]" in ours
-    folders = [f"-I{folder}/include" for folder in (WHEELS, WHEELS.parent / "nccl")]
-    subprocess.run(
-        ["cc", "-Werror", "-fsyntax-only", "-xc", "-", *folders], input=source, text=True, check=True
-    )
 
 
 def test_a_missing_nvrtc_is_an_error(monkeypatch, tmp_path):

@@ -10,6 +10,7 @@ typedef struct {
 } Axes;
 
 void axes_append(Graph *g, Axes *axes, const Expr *variable, const Expr *extent);
+static inline const Expr *axes_count(Graph *g, const Axes *axes) { return shape_count(g, &axes->extents); }
 bool axes_contain(const Axes *axes, const Expr *variable);
 bool mentions_any(const Scalar *x, const Axes *axes);
 Axes axes_join(Graph *g, Axes first, const Axes *second);

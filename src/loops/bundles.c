@@ -75,7 +75,8 @@ static void find_needs(Order *order, Node *node) {
         if (!storage) continue;
         const Shape *shape = &storage->tensor->shape;
         for (int axis = 0; axis < shape->rank; axis++) expr_collect_variables(a, shape->at[axis], &variables);
-        if (kernel->root && storage->area != IN_WEIGHTS) need_memory(order, node, *buffer, storage);
+        if ((kernel->root || kernel->routine) && storage->area != IN_WEIGHTS)
+            need_memory(order, node, *buffer, storage);
     }
     Map distinct = {0};
     each (variable, variables) {
@@ -122,6 +123,8 @@ static Nodes *sort_into_rounds(Order *order) {
             find_needs(order, node);
             if (node->step.effect) follow_checks(order, node);
             if (has_effect(node, OP_SIZE)) map_put(order->job, &order->sizes, node->step.effect->size, node);
+            if (kernel_offers(node->step.kernel))
+                map_put(order->job, &order->sizes, node->step.kernel->routine->answer, node);
             if (node->round > order->last_round) order->last_round = node->round;
         }
         push(order, &rounds[node->round], node);
@@ -165,6 +168,9 @@ static void place_bundle(Order *order, Node **first, Node **end) {
 }
 
 static void place_round(Order *order, Nodes round) {
+    // An offer only needs sizes, and would otherwise keep its product's kernels out of earlier launches.
+    each (node, round)
+        if (kernel_offers((*node)->step.kernel)) place_bundle(order, node, node);
     each (node, round)
         if ((*node)->place < 0) place_bundle(order, node, round.items + round.count);
     each (node, round) {

@@ -79,7 +79,8 @@ void skip_repeated_work(Plan *plan, int began) {
             note_effect(&loop, step->effect);
             depth += (is_bound(step->effect) && step->effect->op != OP_END) - ends_region(step->effect);
         }
-        if (step->effect || depth || !writes_the_same(&loop, step->kernel)) continue;
+        if (step->effect || depth || kernel_offers(step->kernel) || !writes_the_same(&loop, step->kernel))
+            continue;
         step->once = opener->flow->counter;
         step->joins = false;
         if (is_joined(plan, (int)(step - plan->steps.items))) step[1].joins = false;

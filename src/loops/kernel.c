@@ -243,6 +243,8 @@ Exprs kernel_variables(const Kernel *k) {
     Exprs variables = {0};
     if (k->condition) expr_collect_variables(k->g->arith, k->condition, &variables);
     if (k->limit) expr_collect_variables(k->g->arith, k->limit, &variables);
+    if (k->routine)
+        each (size, k->routine->sizes) expr_collect_variables(k->g->arith, *size, &variables);
     if (k->root) collect_from_statement(k, k->root, &variables);
     return variables;
 }

@@ -55,6 +55,16 @@ typedef struct {
     const Expr *variable, *value;
 } Definition;
 
+// A product that one of CUDA's libraries computes. A kernel without tensors only offers it, if its condition
+// holds.
+typedef struct {
+    const char *library;
+    int number;         // a pliant_routine
+    const Expr *answer; // a variable that the offer defines: 0 if the product is not taken
+    Exprs sizes;        // the fields of a pliant_product, from `batch` on
+    Value *left, *right, *sums;
+} Routine;
+
 typedef struct {
     Job *job;
     Graph *g;
@@ -72,6 +82,7 @@ typedef struct {
     const char *past_limit; // the error then
     const char *family;     // on a device, kernels with the same one may share a launch
     Value *copied;          // if all that it does is to copy this tensor
+    const Routine *routine; // in place of statements
     Statement *root, *open;
     Map buffers_by_value;
 } Kernel;
@@ -126,7 +137,8 @@ static inline Argument address_argument(Kernel *k, Buffer *buffer, const Expr *o
     return (Argument){element(k, buffer, offset), true};
 }
 
-// Those that its statements name.
+static inline bool kernel_offers(const Kernel *k) { return k && k->routine && !k->routine->sums; }
+// Those that it needs in order to run.
 Exprs kernel_variables(const Kernel *k);
 // Assumes what holds inside a statement, or after it if it is a let.
 void assume_statement(Graph *g, const Statement *statement);

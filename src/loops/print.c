@@ -80,6 +80,7 @@ static void print_kernel(Plan *plan, const Kernel *k, Text *out) {
     each (definition, k->definitions)
         text_printf(out, "  %s = %s\n", expr_string(g->arith, definition->variable),
                     expr_string(g->arith, definition->value));
+    if (kernel_offers(k)) text_printf(out, "  defines %s\n", expr_string(g->arith, k->routine->answer));
     if (k->root) print_statement(g, k->root, 1, out);
 }
 

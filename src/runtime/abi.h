@@ -35,6 +35,34 @@ typedef struct {
     pliant_i64 input_rows, output_rows;
 } pliant_exchange;
 
+typedef enum {
+    PLIANT_MATMUL_BF16, // these two with sums in f32
+    PLIANT_MATMUL_F16,
+    PLIANT_MATMUL_F32,
+    PLIANT_MATMUL_F64,
+    PLIANT_MATMUL_I8,        // with sums in i32
+    PLIANT_CONVOLUTION_TF32, // of f32 that TF32 holds exactly
+    PLIANT_CONVOLUTION_F64,
+    PLIANT_WINOGRAD_F32, // its right side is [columns, depth, taps, taps]
+    PLIANT_ROUTINE_COUNT,
+} pliant_routine;
+
+typedef struct {
+    pliant_i64 inputs, outputs, taps, stride, dilation;
+} pliant_window;
+
+// Work for one of CUDA's libraries, on dense tensors that are not empty. A matmul takes left[batch, rows,
+// depth] and right[batch, columns, depth], and gives sums[batch, rows, columns]. A convolution takes
+// left[rows, inputs, inputs, depth] and right[columns, taps, taps, depth], and gives sums[rows, outputs,
+// outputs, columns].
+typedef struct {
+    void *left, *right, *sums;
+    pliant_i64 routine, batch, rows, columns, depth;
+    pliant_window windows[2];
+} pliant_product;
+
+enum { PLIANT_DEVICE_ALIGNMENT = 16 };
+
 // A service that fails records why in the context, and the code then returns at once.
 typedef struct {
     pliant_i64 size; // of this table, in bytes
@@ -51,8 +79,9 @@ typedef struct {
     void (*fail)(pliant_context *context, int check, const pliant_i64 *values);
 
     // The rest is for a model that runs on a device, where weights, inputs, slots and outputs are the
-    // device's addresses, aligned to 16 bytes. Its kernels only have to have run when `synchronize` returns.
-    // As machine code for sm_90 or later they may start early, so they begin with griddepcontrol.wait.
+    // device's addresses, at PLIANT_DEVICE_ALIGNMENT. Its kernels only have to have run when `synchronize`
+    // returns. As machine code for sm_90 or later they may start early, so they begin with
+    // griddepcontrol.wait.
 
     // Queues the step's kernel, whose parameters are 8-byte words. With no blocks it launches nothing. It may
     // launch fewer than asked, as every kernel loops over its tasks. Returns nonzero on failure.
@@ -77,7 +106,15 @@ typedef struct {
 
     // For a model with several ranks. Returns nonzero if any of them has failed.
     int (*exchange)(pliant_context *context, const pliant_exchange *exchange);
+
+    // On a device: whether a library takes a product of these sizes, which has no tensors yet. 1 or 0, or -1
+    // on failure.
+    int (*offer_product)(pliant_context *context, const pliant_product *product);
+    // Queues one that was taken in this run. Returns nonzero on failure.
+    int (*launch_product)(pliant_context *context, int step, const pliant_product *product);
 } pliant_services;
+
+#define PLIANT_HAS(services, name) ((services)->size > (pliant_i64) __builtin_offsetof(pliant_services, name))
 
 typedef struct pliant_call {
     const pliant_services *services;

@@ -145,6 +145,14 @@ static int launch_on_device(pliant_context *context, int step, const pliant_i64 
            !queue_add(device, kernel, step, words, (size_t)word_count, blocks, threads);
 }
 
+static int offer_product(pliant_context *context, const pliant_product *product) {
+    return routines_offer(context->device, product);
+}
+
+static int launch_product(pliant_context *context, int step, const pliant_product *product) {
+    return !may_go_on(context) || !routines_queue(context->device, step, product);
+}
+
 static pliant_i64 *report(pliant_context *context, int check, int records, int length) {
     return reports_add(context->device, check, records, length);
 }
@@ -168,4 +176,6 @@ const pliant_services CONTEXT_SERVICES = {sizeof CONTEXT_SERVICES,
                                           context_grow_slot,
                                           extend,
                                           tally,
-                                          ranks_exchange};
+                                          ranks_exchange,
+                                          offer_product,
+                                          launch_product};

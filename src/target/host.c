@@ -132,6 +132,7 @@ static void print_limit(Host *host, const Kernel *kernel) {
 
 static void print_kernel_of(Host *host, int step) {
     const Kernel *kernel = host->plan->steps.items[step].kernel;
+    if (kernel && kernel->routine) return print_routine(host, kernel);
     if (kernel && kernel->root) push(host, &host->waiting, kernel);
     if (host->print_joint_launch && is_joined(host->plan, step)) return;
     if (host->waiting.count == 1) host->print_launch(host, host->waiting.items[0]);

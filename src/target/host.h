@@ -58,3 +58,7 @@ void print_bound(Host *host, const Step *step);
 // Ranks (host_exchange.c).
 
 void print_exchange(Host *host, const Step *step);
+
+// CUDA's libraries (host_routine.c).
+
+void print_routine(Host *host, const Kernel *kernel);

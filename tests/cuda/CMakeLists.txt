@@ -1,16 +1,20 @@
-# A stand-in for NVRTC, NCCL and the CUDA driver, on which emitted kernels run on the CPU. See docs/cuda.md.
+# A stand-in for the CUDA driver and libraries, on which emitted kernels run on the CPU. See docs/cuda.md.
 function(add_stand_in name version)
   add_library(stand_in_${name} SHARED ${ARGN})
   set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
   # Sanitizers cannot follow its fibers.
-  target_compile_options(stand_in_${name} PRIVATE -fno-sanitize=all)
+  target_compile_options(stand_in_${name} PRIVATE -fno-sanitize=all -fopenmp-simd)
   set_property(TARGET stand_in_${name} PROPERTY LINK_OPTIONS "")
 endfunction()
 
 add_stand_in(cuda 1 blocks.c devices.c graphs.c memory.c streams.c switch.c)
 add_stand_in(nccl 2 nccl.c)
-target_link_libraries(stand_in_nccl stand_in_cuda)
+add_stand_in(cublasLt 13 cublas.c)
+add_stand_in(cudnn 9 cudnn.c)
+foreach(name nccl cublasLt cudnn)
+  target_link_libraries(stand_in_${name} stand_in_cuda)
+endforeach()
 add_stand_in(nvrtc 13 nvrtc.c)
 target_compile_definitions(stand_in_nvrtc PRIVATE STAND_IN_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 # Pliant's cache tells libraries apart by their files.

@@ -28,16 +28,16 @@ EXPORTED extern Counts stand_in_counts;
 #define ENTER_DRIVER                                                                                         \
     __attribute__((cleanup(unlock_driver))) bool has_context = lock_driver();                                \
     if (!has_context) return refuse(INVALID_CONTEXT, "no context is current")
-bool lock_driver(void);
-void unlock_driver(const bool *unused);
+EXPORTED bool lock_driver(void);
+EXPORTED void unlock_driver(const bool *unused);
 // Sets the text that cuGetErrorString gives, and returns the result.
-CUresult refuse(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+EXPORTED CUresult refuse(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-void poison(void *memory, size_t bytes);
+EXPORTED void poison(void *memory, size_t bytes);
 // Makes the allocation that holds or ends at this address accessible. False if there is none.
-bool memory_open(const void *address);
+EXPORTED bool memory_open(const void *address);
 // Ends that for all of them.
-void memory_close(void);
+EXPORTED void memory_close(void);
 
 typedef struct {
     const KernelEntry *kernel;
@@ -55,5 +55,13 @@ CUresult launch_run(const KernelLaunch *launch);
 
 // Queues work. Its argument is copied.
 typedef CUresult Work(const void *argument);
-void stream_add(CUstream stream, Work *work, const void *argument, size_t bytes);
+EXPORTED void stream_add(CUstream stream, Work *work, const void *argument, size_t bytes);
 void stream_add_launch(CUstream stream, const KernelLaunch *launch);
+
+// For the stand-ins of cuBLASLt and cuDNN, whose products are large.
+static inline double dot(const double *x, const double *y, int64_t count) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+    for (int64_t at = 0; at < count; at++) sum += x[at] * y[at];
+    return sum;
+}

@@ -78,7 +78,10 @@ static void write_kernel(Drawing *d, const Kernel *kernel, const Value *report) 
     if (source)
         html(page, "<a class=kind href=#%s>%s</a>", source->name, source->name);
     else
-        html(page, "<span class=kind>%s</span>", kernel->copied ? "in place" : "empty");
+        html(page, "<span class=kind>%s</span>",
+             kernel->routine  ? kernel->name
+             : kernel->copied ? "in place"
+                              : "empty");
     each (buffer, kernel->buffers)
         if ((*buffer)->written && !(*buffer)->count && (*buffer)->tensor != report)
             write_tensor(d, (*buffer)->tensor);

@@ -23,6 +23,7 @@ bool device_begin_run(pliant_context *context) {
     Device *device = context->device;
     gpu_enter(device->gpu);
     device->batches_sent = 0;
+    device->routine_bytes = 0;
     device->unsettled = false;
     return gpu_check_stream(device->gpu, device->stream, device->error) && transfer_inputs(device);
 }
@@ -69,7 +70,10 @@ void device_trim(Device *device) {
 }
 
 void device_close(Device *device) {
+    gpu_enter(device->gpu);
+    routines_stop(device);
     device->driver->cuEventDestroy(device->marker);
+    gpu_leave(device->gpu);
     free(device->parameters);
     free(device);
 }

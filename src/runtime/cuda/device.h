@@ -5,8 +5,8 @@
 #include "runtime/cuda/gpu.h"
 
 typedef struct {
-    CUfunction kernel;
-    int step; // -1 for the runtime's own copies
+    CUfunction kernel; // null for a library's routine
+    int step;          // -1 for the runtime's own copies
     unsigned blocks, threads;
     size_t first_word, word_count;
 } Launch;
@@ -25,6 +25,13 @@ typedef struct {
 } Report;
 
 typedef struct LaunchGraph LaunchGraph;
+
+typedef struct {
+    bool sought;
+    void *started; // null if the machine lacks it
+} VendorUse;
+
+enum { VENDOR_COUNT = 2 };
 
 struct Device {
     pliant_context *context;
@@ -48,6 +55,9 @@ struct Device {
 
     CUevent marker; // of the end of the last run, while `uploading`
     bool uploading; // the GPU may still be reading staged inputs
+
+    VendorUse vendors[VENDOR_COUNT];
+    size_t routine_bytes; // the most workspace that a product of this run needs
 };
 
 // device.c: runs and memory.
@@ -101,6 +111,14 @@ pliant_i64 *reports_add(Device *device, int check, int records, int64_t length);
 // Flushes the queue, waits for the stream, and fails the first check that was reported.
 bool reports_wait(Device *device);
 void reports_free(Device *device);
+
+// routines.c: products for cuBLASLt and cuDNN. The first two are the services of abi.h.
+
+int routines_offer(Device *device, const pliant_product *product);
+bool routines_queue(Device *device, int step, const pliant_product *product);
+// Sends a queued one to the stream.
+bool routines_launch(Device *device, const pliant_i64 *words);
+void routines_stop(Device *device);
 
 // nccl.c
 

@@ -2,14 +2,9 @@
 
 #include <dlfcn.h>
 
-static const struct {
-    const char *name;
-    size_t offset;
-} SYMBOLS[] = {
-#define SYMBOL(name, suffix, ...) {#name #suffix, offsetof(Driver, name)},
-    DRIVER_FUNCTIONS(SYMBOL)
-#undef SYMBOL
-};
+#include "runtime/symbols.h"
+
+#define SYMBOL(name, suffix, ...) #name #suffix "\0"
 
 const char *driver_result_text(const Driver *driver, CUresult result) {
     const char *text;
@@ -27,11 +22,8 @@ static bool refuse(pliant_error *error, const char *problem, const char *detail)
 bool driver_load(Driver *driver, pliant_error *error) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library) return refuse(error, "this machine has no CUDA driver", dlerror());
-    for (size_t i = 0; i < sizeof SYMBOLS / sizeof *SYMBOLS; i++) {
-        void *function = dlsym(library, SYMBOLS[i].name);
-        if (!function) return refuse(error, "this machine's driver is too old", dlerror());
-        *(void **)((char *)driver + SYMBOLS[i].offset) = function;
-    }
+    if (!symbols_find(library, DRIVER_FUNCTIONS(SYMBOL), driver))
+        return refuse(error, "this machine's driver is too old", dlerror());
     CUresult result = driver->cuInit(0);
     return result == CUDA_SUCCESS ||
            refuse(error, "the driver does not start", driver_result_text(driver, result));

@@ -8,28 +8,27 @@
 
 #include "runtime/cuda/device.h"
 #include "runtime/ranks/ranks.h"
+#include "runtime/symbols.h"
 
 typedef struct {
     Communicator base;
     Gpu *gpu;
     ncclComm_t handle;
-#define MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
-    NCCL_FUNCTIONS(MEMBER)
-#undef MEMBER
+    FUNCTION_TABLE(NCCL_FUNCTIONS) functions;
 } Nccl;
 
 static const char *nccl_failure(const Nccl *nccl, int result) {
-    return result ? nccl->ncclGetErrorString(result) : NULL;
+    return result ? nccl->functions.ncclGetErrorString(result) : NULL;
 }
 
 static const char *make_move(Nccl *nccl, const Move *move, CUstream stream) {
     const Driver *driver = &nccl->gpu->driver;
     if (move->kind == MOVE_SEND)
-        return nccl_failure(
-            nccl, nccl->ncclSend(move->from, move->bytes, ncclUint8, move->peer, nccl->handle, stream));
+        return nccl_failure(nccl, nccl->functions.ncclSend(move->from, move->bytes, ncclUint8, move->peer,
+                                                           nccl->handle, stream));
     if (move->kind == MOVE_RECEIVE)
-        return nccl_failure(
-            nccl, nccl->ncclRecv(move->to, move->bytes, ncclUint8, move->peer, nccl->handle, stream));
+        return nccl_failure(nccl, nccl->functions.ncclRecv(move->to, move->bytes, ncclUint8, move->peer,
+                                                           nccl->handle, stream));
     CUresult result = move->kind == MOVE_COPY
                           ? driver->cuMemcpyAsync(move->to, move->from, move->bytes, stream)
                           : driver->cuMemsetD8Async(move->to, 0, move->bytes, stream);
@@ -38,27 +37,22 @@ static const char *make_move(Nccl *nccl, const Move *move, CUstream stream) {
 
 static const char *move_all(Communicator *self, const Move *moves, size_t count, void *stream) {
     Nccl *nccl = (Nccl *)self;
-    const char *failure = nccl_failure(nccl, nccl->ncclGroupStart());
+    const char *failure = nccl_failure(nccl, nccl->functions.ncclGroupStart());
     if (failure) return failure;
     for (size_t at = 0; !failure && at < count; at++) failure = make_move(nccl, &moves[at], stream);
-    int ended = nccl->ncclGroupEnd();
+    int ended = nccl->functions.ncclGroupEnd();
     return failure ? failure : nccl_failure(nccl, ended);
 }
 
 static void close_nccl(Communicator *self) {
     Nccl *nccl = (Nccl *)self;
-    nccl->ncclCommDestroy(nccl->handle);
+    nccl->functions.ncclCommDestroy(nccl->handle);
     gpu_release(nccl->gpu);
     free(nccl);
 }
 
 static bool load_library(Nccl *nccl, pliant_error *error) {
-    void *library = dlopen("libnccl.so.2", RTLD_NOW);
-    bool found = library;
-#define FIND(result, name, ...) found = found && (nccl->name = dlsym(library, #name));
-    NCCL_FUNCTIONS(FIND)
-#undef FIND
-    return found ||
+    return symbols_find(dlopen("libnccl.so.2", RTLD_NOW), FUNCTION_NAMES(NCCL_FUNCTIONS), &nccl->functions) ||
            error_set(
                error, PLIANT_UNSUPPORTED,
                "several GPUs need NCCL 2.7 or later (%s); install it, and name its folder in LD_LIBRARY_PATH",
@@ -84,17 +78,19 @@ static bool start_nccl(Device *device, Ranks *ranks, int place) {
     Nccl *nccl = malloc(sizeof *nccl);
     if (!nccl) return error_out_of_memory(error);
     *nccl = (Nccl){{sizeof nccl->base, host->rank, host->count, NULL, move_all, close_nccl}, device->gpu};
-    if (load_library(nccl, error) && !host->rank) note_start(nccl, nccl->ncclGetUniqueId(&note.id), error);
+    if (load_library(nccl, error) && !host->rank)
+        note_start(nccl, nccl->functions.ncclGetUniqueId(&note.id), error);
     if (ranks_meet(ranks, place, false, &(NoteWords){note.words, sizeof note / sizeof *note.words}, 1,
                    error)) {
         memcpy(&note, note_of(ranks, 0)->words, sizeof note);
-        note_start(nccl, nccl->ncclCommInitRank(&nccl->handle, host->count, note.id, host->rank), error);
+        note_start(nccl, nccl->functions.ncclCommInitRank(&nccl->handle, host->count, note.id, host->rank),
+                   error);
         if (ranks_meet(ranks, place, false, NULL, 0, error)) {
             gpu_retain(device->gpu);
             ranks->device_communicator = &nccl->base;
             return true;
         }
-        if (nccl->handle) nccl->ncclCommAbort(nccl->handle);
+        if (nccl->handle) nccl->functions.ncclCommAbort(nccl->handle);
     }
     free(nccl);
     return false;

@@ -44,6 +44,8 @@ CUDA_KERNEL_NODE_PARAMS queue_describe(Device *device, size_t at) {
 }
 
 static bool launch_directly(Device *device, size_t at, bool overlapping) {
+    const Launch *queued = &device->queue.launches[at];
+    if (!queued->kernel) return routines_launch(device, device->queue.words + queued->first_word);
     CUDA_KERNEL_NODE_PARAMS launch = queue_describe(device, at);
     CUlaunchAttribute overlap = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = {1}};
     CUlaunchConfig config = {
@@ -91,10 +93,16 @@ static bool launch_timed(Device *device) {
     return timed;
 }
 
+// A library launches its own kernels, and beside those the cost of ours hardly counts.
+static bool suits_a_graph(const Batch *queue) {
+    for (size_t i = 0; i < queue->count; i++)
+        if (!queue->launches[i].kernel) return false;
+    return queue->count >= FEWEST_IN_GRAPH;
+}
+
 static bool send_queue(Device *device) {
     if (device->context->timing) return launch_timed(device);
-    return device->unsettled || device->queue.count < FEWEST_IN_GRAPH ? launch_each(device)
-                                                                      : graphs_launch(device);
+    return device->unsettled || !suits_a_graph(&device->queue) ? launch_each(device) : graphs_launch(device);
 }
 
 bool queue_flush(Device *device) {

@@ -5,7 +5,6 @@
 #include "runtime/tensor.h"
 
 enum {
-    KERNEL_ALIGNMENT = 16,
     GATHER_THREADS = 256,
     // Up to here a kernel copies, as part of the graph. A copy engine is faster, but slow to take turns with.
     MOST_GATHERED_BYTES = 256 << 10,
@@ -23,7 +22,7 @@ typedef struct {
 
 // Takes a gather whose first axis is a run of bytes, and moves as many at once as alignment allows.
 static bool queue_gather(Device *device, Gather *gather) {
-    uintptr_t bits = KERNEL_ALIGNMENT | (uintptr_t)gather->to | (uintptr_t)gather->from;
+    uintptr_t bits = PLIANT_DEVICE_ALIGNMENT | (uintptr_t)gather->to | (uintptr_t)gather->from;
     bits |= (uintptr_t)gather->axes[0].size;
     for (int axis = 1; axis < gather->rank; axis++) bits |= (uintptr_t)gather->axes[axis].stride;
     gather->unit = gather->axes[0].stride = (int64_t)(bits & -bits);
@@ -39,7 +38,8 @@ bool transfer_copy(Device *device, void *to, const void *from, int64_t bytes) {
 }
 
 bool transfer_rows(Device *device, void *to, int64_t pitch, const void *from, int64_t length, int64_t rows) {
-    int64_t bits = KERNEL_ALIGNMENT | pitch | length, unit = bits & -bits, count = rows * length / unit;
+    int64_t bits = PLIANT_DEVICE_ALIGNMENT | pitch | length, unit = bits & -bits,
+            count = rows * length / unit;
     int64_t words[] = {(intptr_t)to, (intptr_t)from, unit, count, length / unit, pitch / unit};
     return queue_add(device, device->gpu->spread, -1, words, sizeof words / sizeof *words,
                      (count + GATHER_THREADS - 1) / GATHER_THREADS, GATHER_THREADS);
@@ -68,7 +68,7 @@ static bool upload(Device *device, const DLTensor *tensor, Copies *copies) {
 
 static bool suits_kernels(const DLTensor *tensor) {
     return tensor_is_on_device(tensor) && tensor_bytes(tensor) && tensor_is_dense(tensor) &&
-           (uintptr_t)tensor_data(tensor) % KERNEL_ALIGNMENT == 0;
+           (uintptr_t)tensor_data(tensor) % PLIANT_DEVICE_ALIGNMENT == 0;
 }
 
 void *transfer_input(Device *device, int input) {

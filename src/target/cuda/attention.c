@@ -1,4 +1,4 @@
-// Attention.
+// Attention, by one of the tiles of kernels/attention.cuh.
 #include "ir/transform.h"
 #include "target/cuda/tiles.h"
 

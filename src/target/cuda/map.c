@@ -4,7 +4,6 @@
 #include "target/cuda/schedules.h"
 
 enum {
-
     LIGHT_WORK = 16,
     MANY_ELEMENTS = 1 << 16,
     MAX_SHARED_BYTES = 40 << 10,

@@ -1,6 +1,7 @@
 // Matmul and convolution, on the tensor cores. The left side is read where it lies, as runs of contiguous
 // elements, and the right side is packed in the order that they take it.
 #include "ir/transform.h"
+#include "target/cuda/routines.h"
 #include "target/cuda/tiles.h"
 
 // As Tile in kernels/matmul.cuh. A matmul takes the first of which it has enough to keep the device busy.
@@ -46,6 +47,25 @@ static Value *pack_right(Graph *g, const Matmul *matmul, const Runs *runs) {
     Value *packed =
         stored_along(g, scalar_select(g, scalar_condition(g, inside), x, scalar_of(g, x->type, 0)), &axes);
     return narrowed_if_exact(g, packed, TYPE_BF16);
+}
+
+// The right side, for a library. The file only has the packed copy of a weight.
+static const Scalar *unpacked_right(Graph *g, const Operands *operands) {
+    Arith *a = g->arith;
+    const Matmul *matmul = &operands->matmul;
+    const Runs *runs = &operands->runs;
+    if (!reads_only_constants(g, matmul->right)) return matmul->right;
+    const Expr *column = flatten(g, &matmul->columns.variables, &matmul->columns.extents);
+    const Expr *place = flatten(g, &runs->within.variables, &runs->within.extents);
+    const Expr *width = expr_int(a, GROUP), *depth = expr_int(a, STEP_DEPTH);
+    Shape position = matmul->batch.variables;
+    shape_append(g, &position, expr_div(a, column, width));
+    for (int axis = 0; axis < runs->between.variables.rank; axis++)
+        shape_append(g, &position, runs->between.variables.at[axis]);
+    shape_append(g, &position, expr_div(a, place, depth));
+    shape_append(g, &position, expr_mod(a, column, width));
+    shape_append(g, &position, expr_mod(a, place, depth));
+    return load(g, operands->packed, position);
 }
 
 static bool is_multiple_of_four(Graph *g, const Scalar *x) {
@@ -104,7 +124,8 @@ void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul) {
     Graph *g = plan->g;
     Runs runs = arrange_left(g, value, &matmul);
     Operands operands = {matmul, runs, pack_right(g, &matmul, &runs), is_aligned(g, &matmul, &runs)};
-    const Expr *open = expr_int(g->arith, 1);
+    const Offer *offer = offer_product(plan, value, &matmul);
+    const Expr *open = is_declined(g, offer);
     for (const Tile *tile = TILES; tile < TILES + COUNT_OF(TILES); tile++) {
         Kernel *k = device_kernel(g, formatted(g, "%s_%s", name, tile->name), NULL);
         k->threads = WARP * tile->down * tile->across * tile->slices;
@@ -117,4 +138,5 @@ void add_matmul(Plan *plan, const char *name, Value *value, Matmul matmul) {
         multiply_tile(k, value, &operands, &grid);
         plan_add(plan, k);
     }
+    if (offer) add_routine(plan, offer, unpacked_right(g, &operands));
 }

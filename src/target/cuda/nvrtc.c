@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "runtime/abi.h"
+#include "runtime/symbols.h"
 #include "target/cache.h"
 #include "target/cuda/nvrtc_functions.h"
 #include "target/embedded.h"
@@ -24,11 +25,9 @@ enum { MAX_SHOWN_LOG = 2000 };
 _Static_assert((int)MAX_RANK < (int)PLIANT_GATHER_AXES, "an element's bytes may need an axis of their own");
 
 typedef struct {
+    FUNCTION_TABLE(NVRTC_FUNCTIONS);
     const char *identity; // changes when the library does
     bool has_cache;
-#define MEMBER(result, name, ...) result (*name)(__VA_ARGS__);
-    NVRTC_FUNCTIONS(MEMBER)
-#undef MEMBER
 } Nvrtc;
 
 static const char *first_match(Job *job, const char *pattern) {
@@ -78,13 +77,9 @@ static void *find_library(Job *job) {
 
 // The library stays loaded, for the next model.
 static Nvrtc load_nvrtc(Job *job) {
-    void *library = find_library(job);
     Nvrtc nvrtc;
-#define FIND(result, name, ...)                                                                              \
-    nvrtc.name = dlsym(library, #name);                                                                      \
-    require(job, nvrtc.name, "cannot use NVRTC: %s; install version 12 or 13", dlerror());
-    NVRTC_FUNCTIONS(FIND)
-#undef FIND
+    require(job, symbols_find(find_library(job), FUNCTION_NAMES(NVRTC_FUNCTIONS), &nvrtc),
+            "cannot use NVRTC: %s; install version 12 or 13", dlerror());
     int major = 0, minor = 0;
     nvrtc.nvrtcVersion(&major, &minor);
     nvrtc.has_cache = major * 100 + minor >= 1209;

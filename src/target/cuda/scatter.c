@@ -1,7 +1,7 @@
 // Scatter, in parallel over the updates and with the same bits on every run.
 //
 // It updates a copy of the base. Where updates cannot meet they are plain stores. Otherwise only the last of
-// each target is stored, which an atomic minimum finds, or each target combines all of its own, which a
+// each target is stored, which an atomic maximum finds, or each target combines all of its own, which a
 // stable sort finds.
 #include "ir/transform.h"
 #include "target/cuda/schedules.h"

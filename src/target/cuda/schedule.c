@@ -1,10 +1,20 @@
+#include "target/cuda/routines.h"
 #include "target/cuda/schedules.h"
+
+// No tile takes its type, so each sum is a thread's or a block's.
+static void add_untiled_product(Plan *plan, const char *name, Value *value, Matmul matmul) {
+    const Offer *offer = offer_product(plan, value, &matmul);
+    Kernel *own = add_map(plan, name, domain_axes(plan->g, value), value, value->body);
+    if (!offer) return;
+    own->condition = is_declined(plan->g, offer);
+    add_routine(plan, offer, matmul.right);
+}
 
 static void add_compute(Plan *plan, const char *name, Value *value) {
     Matmul matmul;
     Attention attention;
-    if (match_matmul(plan->g, value, &matmul) && matmul.sum->type == TYPE_F32)
-        add_matmul(plan, name, value, matmul);
+    if (match_product(plan->g, value, &matmul))
+        (matmul.sum->type == TYPE_F32 ? add_matmul : add_untiled_product)(plan, name, value, matmul);
     else if (match_attention(plan->g, value, &attention))
         add_attention(plan, value, &attention);
     else
