@@ -183,10 +183,10 @@ def test_the_offers_leave_small_products_in_one_launch():
     for names in ("a", "abc"):
         text = "input x: bf16[n, 1024]" + "".join(
             f"""input {w}: bf16[1024, 1024]
-            y{w}[i < n, j < 1024] = sum(r < 1024: f32(x[i, r]) * f32({w}[r, j]))  output y{w}\n"""
+            y{w}[i < n, j < 1024] = sum(r < 1024: f32(x[i, r]) * f32({w}[j, r]))  output y{w}\n"""
             for w in names
         )
         source = pliant.compile(text.encode(), target="cuda", emit="source")
         assert source.count("launch_product(") == len(names)
         counts.append(source.count("launch_on_device("))
-    assert counts[1] <= counts[0] + 2
+    assert counts[1] == counts[0]

@@ -138,3 +138,6 @@ GPU_STREAMS = {
     for model, updates in (("scatter", 1_000_000), ("scatter-rows", 200_000))
     for kind in ("uniform", "repeated")
 }
+# These reach cuDNN and cuBLASLt.
+GPU_STREAMS["resnet18-large"] = Stream("resnet18", 4, uniform(batch=(24, 48)))
+GPU_STREAMS["matmul-large"] = Stream("matmul", 8, uniform(m=(1024, 4096), k=(1024, 4096), n=(1024, 4096)))

@@ -53,8 +53,9 @@ Value *lay_out(Plan *plan, const Scalar *x, const Layout *layout, const Expr *co
     Axes axes = {axes_of(g, layout->count), shape_of(g, layout)};
     x = scalar_select(g, scalar_condition(g, inside), x, scalar_of(g, x->type, 0));
     Value *copy = dense_tensor(g, x->type, layout, condition);
-    add_map(plan, "lay_out", axes, copy, scalar_substitute(g, x, places, &axes.variables))->condition =
-        condition;
+    Kernel *k = add_map(plan, "lay_out", axes, copy, scalar_substitute(g, x, places, &axes.variables));
+    k->condition = condition;
+    k->family = NULL; // or one launch would copy the weights of many layers, which would then all need memory
     return copy;
 }
 

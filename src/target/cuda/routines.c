@@ -177,6 +177,7 @@ void add_routine(Plan *plan, const Offer *offer, const Scalar *right) {
     if (is_result) return;
     const Scalar *computed = dense_element(g, routine.sums, &offer->of_sums);
     if (lowers) computed = scalar_binary(g, FN_ADD, computed, lost_by_lowering(g, &offer->matmul));
-    add_map(plan, "finish", domain_axes(g, value), value, scalar_replace(g, value->body, sum, computed))
-        ->condition = taken;
+    Kernel *k =
+        add_map(plan, "finish", domain_axes(g, value), value, scalar_replace(g, value->body, sum, computed));
+    k->condition = taken;
 }
