@@ -4,9 +4,12 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 
 BIN := $(abspath $(VENV))/bin
-C_FILES = $(shell find include src python tests examples -name '*.[ch]' -o -name '*.cuh' -o -name '*.cpp')
+C_FOLDERS = include src python tests tools examples
+C_FILES = $(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cuh' -o -name '*.cpp')
 # Their verdicts differ between versions, so the project's own version is used where it can be had.
 clang_tool = $(firstword $(shell command -v $(1)-14) $(1))
+TIDY = $(call clang_tool,clang-tidy) --quiet
+PLUGIN_HEADERS = $(abspath src/runtime/ranks) $(shell mpicc --showme:incdirs)
 build_in = cmake -S . -B $(1) -G Ninja $(2) && cmake --build $(1) -j $(JOBS)
 PYTEST = PLIANT_BUILD=$(BUILD) PLIANT_COMMAND=$(BUILD)/asan/pliant $(BIN)/python -m pytest -n $(JOBS)
 
@@ -30,8 +33,8 @@ test-build:
 
 lint: test-build
 	$(call clang_tool,clang-format) --dry-run --Werror $(C_FILES)
-	find src python examples -name '*.c' -not -path 'src/kernels/*' -not -path 'src/plugins/*' \
-	    | xargs -n 8 -P $(JOBS) $(call clang_tool,clang-tidy) --quiet -p $(BUILD)
+	find $(C_FOLDERS) -name '*.c' | xargs -n 8 -P $(JOBS) $(TIDY) -p $(BUILD) $(PLUGIN_HEADERS:%=--extra-arg=-isystem%)
+	$(TIDY) examples/*.cpp -- -std=c++17 -Iinclude
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -191,7 +191,8 @@ static bool leaks(Subject subject, long first, long last, Outcome *outcome) {
 static bool check_trial(Subject subject, uint64_t usual, long first, long last) {
     Outcome outcome;
     // The C library keeps some things from their first use on, so only what is lost twice is a leak.
-    bool lost = leaks(subject, first, last, &outcome) && leaks(subject, first, last, &outcome);
+    bool lost = leaks(subject, first, last, &outcome);
+    if (lost) lost = leaks(subject, first, last, &outcome);
     if (!lost && (*outcome.error ? strstr(outcome.error, "memory") != NULL : outcome.hash == usual))
         return *outcome.error;
     fprintf(stderr, "refusing requests %ld to %ld: %s\n", first, last,
@@ -211,7 +212,7 @@ int main(int count, char **arguments) {
     // This fills the cache, starts the workers, and makes the dynamic linker's tables, which seem to leak.
     OVERLOOKING_LEAKS(attempt(subject, 0, 0));
     Outcome usual = attempt(subject, 0, 0);
-    long total = requests, stride = total / atol(arguments[3]) + 1, failures = 0;
+    long total = requests, stride = total / strtol(arguments[3], NULL, 10) + 1, failures = 0;
     for (long first = 1; first <= total && !*usual.error; first += stride)
         failures += check_trial(subject, usual.hash, first, first) +
                     check_trial(subject, usual.hash, first, 2 * total);

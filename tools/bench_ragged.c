@@ -94,7 +94,8 @@ int main(int count, char **arguments) {
     if (!model) quit(error.message);
     const pliant_model_info *info = pliant_model_get_info(model);
     pliant_context *context = pliant_context_new(model);
-    for (int k = 2; k < count; k++) measure(context, info->rank, info->rank_count, atoi(arguments[k]));
+    for (int k = 2; k < count; k++)
+        measure(context, info->rank, info->rank_count, (int)strtol(arguments[k], NULL, 10));
     pliant_context_free(context);
     pliant_model_free(model);
     MPI_Finalize();

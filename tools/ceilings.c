@@ -3,7 +3,10 @@
 
 enum { CHAINS = 12, STREAMS = 4 };
 
-// Returns how many floating-point operations it did.
+// These return how many floating-point operations they did, and how many bytes they read.
+i64 multiply_add(i64 steps, f32 *sink);
+i64 read_through(const f32 *from, i64 count, i64 passes, f32 *sink);
+
 i64 multiply_add(i64 steps, f32 *sink) {
     vf32 chains[CHAINS], factor = splat_vf32(*sink), total = {0};
     EACH_BELOW(n, CHAINS, CHAINS) { chains[n] = splat_vf32((f32)n); }
@@ -15,7 +18,6 @@ i64 multiply_add(i64 steps, f32 *sink) {
     return 2 * steps * CHAINS * LANES;
 }
 
-// Returns how many bytes it read.
 i64 read_through(const f32 *from, i64 count, i64 passes, f32 *sink) {
     vf32 totals[STREAMS] = {0};
     i64 length = count / STREAMS / LANES * LANES;

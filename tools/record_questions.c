@@ -12,7 +12,8 @@ const Expr *__real_expr_simplify(Arith *a, const Expr *x), *__wrap_expr_simplify
 static void record(Arith *a, const Expr *claim, bool proved) {
     if (expr_is_constant(claim)) return;
     fprintf(stderr, "%d\t%s", proved, expr_string(a, claim));
-    each (assumption, a->facts->assumptions) fprintf(stderr, "\t%s", expr_string(a, assumption->condition));
+    each (assumption, a->facts->assumptions)
+        fprintf(stderr, "\t%s", expr_string(a, assumption->premises->condition));
     fputc('\n', stderr);
 }
 

@@ -138,7 +138,7 @@ typedef struct {
 
 static double *widened(const Matrix *x, int64_t member) {
     const struct CublasLayout *layout = &x->layout;
-    double *wide = malloc((size_t)(layout->rows * layout->columns) * sizeof *wide), *next = wide;
+    double *wide = calloc((size_t)(layout->rows * layout->columns), sizeof *wide), *next = wide;
     for (int64_t column = 0; column < layout->columns; column++)
         for (int64_t row = 0; row < layout->rows; row++)
             *next++ =

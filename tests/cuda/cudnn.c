@@ -116,7 +116,7 @@ static int64_t place_of(const Tensor *x, int64_t at) {
 
 // With channels last. Unless told not to, cuDNN keeps only the bits of an f32 that TF32 has.
 static double *widened(const Tensor *x, const void *data, int math) {
-    double *wide = malloc((size_t)elements_of(x) * sizeof *wide);
+    double *wide = calloc((size_t)elements_of(x), sizeof *wide);
     u32 kept = math == CUDNN_FMA_MATH ? ~0U : ~0U << 13;
     for (int64_t at = 0; at < elements_of(x); at++)
         wide[at] = x->type == CUDNN_DATA_DOUBLE ? ((const f64 *)data)[place_of(x, at)]

@@ -40,7 +40,7 @@ CUresult cuGetErrorString(CUresult result, const char **text) {
 
 static int setting(const char *name, int otherwise) {
     const char *text = getenv(name);
-    return text ? atoi(text) : otherwise;
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
 }
 
 static int device_count(void) { return setting("STAND_IN_DEVICES", 2); }

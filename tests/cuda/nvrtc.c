@@ -76,7 +76,7 @@ static Contents read_in(nvrtcProgram program, const char *name) {
 static bool run_in(nvrtcProgram program, const char *command, const char *arguments) {
     char line[1024];
     snprintf(line, sizeof line, "cd %s && %s %s 2>>log", program->folder, command, arguments);
-    return system(line) == 0;
+    return system(line) == 0; // NOLINT(cert-env33-c): the line is all the stand-in's own
 }
 
 static const char *skip(const char *text, const char *word) {

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static jmp_buf ended;
 
-// The build puts this in the place of exit.
+void end_command(int status); // the build puts this in the place of exit
 void end_command(int status) { longjmp(ended, status); }
 
 static void read_last_byte(const DLTensor *tensor) {
