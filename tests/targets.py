@@ -15,6 +15,7 @@ import pytest
 
 QUICK_ONE_IN = 24
 WHEELS = Path(sysconfig.get_path("purelib"), "nvidia")
+REAL_NVRTC = WHEELS / "cu13" / "lib" / "libnvrtc.so.13"
 
 
 def add_options(parser):

@@ -13,7 +13,7 @@ import pliant
 from onnx_testing import assert_same, frozen
 from onnx_testing import parse as parse_onnx
 from small_models import AFFINE, GATHER, parse
-from targets import WHEELS
+from targets import REAL_NVRTC
 from test_state import DECODER, tokens
 
 # Every template of src/kernels: matmul, attention, reduction, scan, sort, scatter and a check.
@@ -55,7 +55,7 @@ def sections(path):
 
 
 def test_nvrtc_builds_every_schedule(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("PLIANT_NVRTC", str(WHEELS / "cu13" / "lib" / "libnvrtc.so.13"))
+    monkeypatch.setenv("PLIANT_NVRTC", str(REAL_NVRTC))
     (tmp_path / "model.txt").write_bytes(EVERY_SCHEDULE)
     command("compile", tmp_path / "model.txt", "--target", "cuda", "-o", tmp_path / "model.pliant")
     code = [section for section in sections(tmp_path / "model.pliant") if section[0] in ("CUBN", "CPTX")]
@@ -154,6 +154,26 @@ def test_scatters(cuda):
                 oracle(x, to, u)
             with pytest.raises(pliant.RunError, match=re.escape(str(on_cpu.value))):
                 model(x, to, u)
+
+
+@pytest.mark.parametrize(
+    ("update", "is_distinct"),
+    [
+        ("x[2 * i + 1, m - j] += u[i, j]", True),
+        ("x[i + j, j] = u[i, j]", True),
+        ("x[i * m + j, 0] += u[i, j]", True),
+        ("x[i // 2, j] += u[i, j] where i % 2 == 1", True),
+        ("x[i + 1, j + 1] = u[i, j] where u[i, j] > 0", True),
+        ("x[i + j, 0] += u[i, j]", False),
+        ("x[i // 2, j] = u[i, j]", False),
+        ("x[i // 2, j] += u[i, j] where u[i, j] > 0", False),
+    ],
+)
+def test_updates_that_cannot_meet_are_plain_stores(cuda, update, is_distinct):
+    text = f"input x: f32[a, b]  input u: f32[n, m]  y = scatter(i < n, j < m: {update})  output y".encode()
+    assert ("scatter_" not in pliant.compile(text, target="cuda", emit="loops")) == is_distinct
+    x, u = np.ones((50, 8), "f4"), np.random.default_rng(0).integers(-3, 9, (7, 7)).astype("f4")
+    np.testing.assert_array_equal(pliant.compile(text, target="cuda")(x, u), pliant.compile(text)(x, u))
 
 
 def test_a_state_on_the_host_crosses_whole(cuda):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pliant
 from conftest import BUILD, COMMAND
 from fuzzer.checks import Setup, check_compiled, check_graphs
 from fuzzer.engines import interpret
@@ -17,6 +18,7 @@ from fuzzer.fuzz import fault_in, fuzz, make_case
 from fuzzer.machine import runnable_cpus
 from fuzzer.shrink import shrink
 from onnx_testing import parse
+from targets import REAL_NVRTC
 
 SETUP = Setup(
     BUILD / "interpret",
@@ -54,6 +56,15 @@ def test_graphs_for_cuda(cuda, seeds):
     """In a new process, since the fuzzer forks, and this one may have used CUDA."""
     arguments = [sys.executable, "-m", "fuzzer", seeds, "--option", "target=cuda", "--no-shrink"]
     subprocess.run(arguments, cwd=Path(__file__).parent, check=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", [500, 510])
+def test_nvrtc_builds_graphs(monkeypatch, first):
+    """The stand-in's compiler forgives some of what NVRTC does not, and has no limit on shared memory."""
+    monkeypatch.setenv("PLIANT_NVRTC", str(REAL_NVRTC))
+    for seed in range(first, first + 10):
+        assert pliant.compile(make_case(seed).model(), target="cuda").outputs
 
 
 def test_the_verifier_lets_a_sum_of_no_terms_read_anything():

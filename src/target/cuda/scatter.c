@@ -61,6 +61,30 @@ static Scatter analyze(Plan *plan, Value *scatter) {
     return s;
 }
 
+// Whether two updates at the same position must be the same one. What depends on data is of no help to the
+// proof.
+static bool updates_are_distinct(Graph *g, const Value *scatter) {
+    Arith *a = g->arith;
+    const Shape *domain = &scatter->domain;
+    Shape other = {0};
+    const Expr *same = expr_int(a, 1);
+    for (int axis = 0; axis < domain->rank; axis++) {
+        shape_append(g, &other, expr_variable(a, formatted(g, "$other%d", axis)));
+        same = expr_and(a, same, expr_eq(a, g->axes[axis], other.at[axis]));
+    }
+    FactScope scope = enter_ranges(g, g->axes, domain);
+    enter_ranges(g, other.at, domain);
+    each (part, scatter->extra) {
+        const Expr *own = scalar_expr(g, *part);
+        if (!own) continue;
+        const Expr *others = expr_substitute(a, own, other.rank, g->axes, other.at);
+        assume(a, part == scatter->extra.items ? expr_and(a, own, others) : expr_eq(a, own, others));
+    }
+    bool distinct = proves(a, same);
+    facts_leave(a, scope);
+    return distinct;
+}
+
 static void copy_base(Plan *plan, Value *scatter) {
     Graph *g = plan->g;
     const Scalar *element = load(g, scatter->base, loop_position(g, &scatter->shape));
@@ -230,7 +254,7 @@ static void combine_updates(const Scatter *s) {
 void add_scatter(Plan *plan, Value *scatter) {
     Scatter s = analyze(plan, scatter);
     if (!map_get(&plan->storage, scatter)) copy_base(plan, scatter); // a state's base is there already
-    if (!s.updates.variables.rank)
+    if (!s.updates.variables.rank || updates_are_distinct(plan->g, scatter))
         store_updates(&s, NULL);
     else if (scatter->combine)
         combine_updates(&s);
