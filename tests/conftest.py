@@ -46,7 +46,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def cuda(request, monkeypatch):
-    if not request.config.getoption("gpu"):
+    if request.config.getoption("gpu"):
+        targets.use_wheels(monkeypatch)
+    else:
         targets.use_stand_in(BUILD / "stand-in", monkeypatch)
 
 

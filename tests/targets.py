@@ -58,3 +58,10 @@ def use_stand_in(folder, monkeypatch):
     monkeypatch.setenv("PLIANT_CUBLASLT", str(folder / "libcublasLt.so.13"))
     monkeypatch.setenv("PLIANT_CUDNN", str(folder / "libcudnn.so.9"))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)
+
+
+def use_wheels(monkeypatch):
+    """A GPU's machine may have cuBLASLt and cuDNN only as wheels, where the command does not look."""
+    for variable, name in ("PLIANT_CUBLASLT", "libcublasLt.so.1?"), ("PLIANT_CUDNN", "libcudnn.so.9"):
+        for path in WHEELS.glob(f"*/lib/{name}"):
+            monkeypatch.setenv(variable, os.getenv(variable, str(path)))
