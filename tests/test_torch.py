@@ -124,3 +124,22 @@ def test_pytorch_is_imported_only_when_it_is_used():
     subprocess.run(
         [sys.executable, "-c", "import pliant, sys; assert 'torch' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("right", [False, True])
+@pytest.mark.parametrize("rows", [(), (3,)])
+def test_a_search_in_sorted_sequences_of_any_length(rows, right):
+    def inputs(length, count):
+        x = torch.randint(-1, 51, (*rows, count)).float()
+        return torch.randint(50, (*rows, length)).float().sort().values, x.where(x != 7, torch.nan)
+
+    def search(sequence, x):
+        return torch.searchsorted(sequence, x, right=right)
+
+    free = {len(rows): Dim.DYNAMIC}
+    program = torch.export.export(Function(search), inputs(5, 6), dynamic_shapes=(free, free))
+    model = pliant.compile(program)
+    large = 300_000  # too many to compare each with all
+    for length, count in (0, 4), (4, 0), (1, 9), (2, 9), (64, 200), (255, 200), (large, large):
+        sequence, x = inputs(length, count)
+        assert_close(model(sequence, x), search(sequence, x))

@@ -70,14 +70,50 @@ Value *op_run_indices(Graph *g, Value *counts) {
     return op_scan(g, FN_ADD, marks, 0, false);
 }
 
+typedef struct {
+    Value *sorted, *x;
+    bool right;
+    const Expr *bits; // of the length of `sorted`
+} Search;
+
+// A NaN is greatest.
+static Value *comes_before(Graph *g, Value *element, Value *x, bool right) {
+    return FORMULA(g, right ? "s <= x || x != x" : "s < x || x != x", {"s", element}, {"x", x});
+}
+
+// Each step decides one bit of the count, from the highest down.
+static void bisect(Graph *g, Iteration *iteration, void *context) {
+    const Search *s = context;
+    int last = s->sorted->shape.rank - 1;
+    Value *count = iteration->carried.items[0], *length = op_size(g, s->sorted->shape.at[last]);
+    Value *bit = op_size(g, expr_sub(g->arith, expr_offset(g->arith, s->bits, -1), iteration->index));
+    Value *more = FORMULA(g, "min(count + (1 << bit), n)", {"count", count}, {"bit", bit}, {"n", length});
+    Value *element = (last ? op_take_elements : op_take)(g, s->sorted, op_sub(g, more, integer(g, 1)), last);
+    push(g, &iteration->next, op_where(g, comes_before(g, element, s->x, s->right), more, count));
+}
+
+static const Expr *bit_length(Graph *g, const Expr *size) {
+    Value *used =
+        FORMULA(g, "i64(n >> k != 0)", {"n", op_size(g, size)}, {"k", op_iota(g, expr_int(g->arith, 63))});
+    return sizes_in(g, op_reduce(g, FN_ADD, used, one_axis(0))).items[0];
+}
+
 Value *op_search_sorted(Graph *g, Value *sorted, Value *x, bool right) {
+    enum { MOST_COMPARED = 128 }; // up to here one kernel compares with all, which is quicker than a loop
+    Arith *a = g->arith;
     require_rank(g, "the sorted sequence", sorted, 1, MAX_RANK);
-    if (sorted->shape.rank > 1) sorted = op_unsqueeze(g, sorted, one_axis(sorted->shape.rank - 1));
-    // A NaN is greatest.
-    Value *before = FORMULA(g, right ? "i64(s <= x || x != x)" : "i64(s < x || x != x)", {"s", sorted},
-                            {"x", op_unsqueeze(g, x, one_axis(x->shape.rank))});
-    AxisSet last = one_axis(before->shape.rank - 1);
-    return op_squeeze(g, op_reduce(g, FN_ADD, before, last), last);
+    int last = sorted->shape.rank - 1;
+    const Expr *length = sorted->shape.at[last];
+    if (!proves(a, expr_le(a, length, expr_int(a, MOST_COMPARED)))) {
+        Search search = {sorted, x, right, bit_length(g, length)};
+        Value *none = op_zeros(g, TYPE_I64, x->shape);
+        return op_loop(g, (Loop){search.bits, .initial = {&none, 1}, .body = bisect, .context = &search})
+            .items[0];
+    }
+    if (last) sorted = op_unsqueeze(g, sorted, one_axis(last));
+    Value *before = comes_before(g, sorted, op_unsqueeze(g, x, one_axis(x->shape.rank)), right);
+    AxisSet compared = one_axis(before->shape.rank - 1);
+    return op_squeeze(g, op_reduce(g, FN_ADD, op_cast(g, TYPE_I64, before), compared), compared);
 }
 
 static Value *reorder_by_column(Graph *g, Value *rows, Value *order, const Expr *step) {
