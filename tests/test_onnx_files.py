@@ -86,11 +86,6 @@ def test_nesting_is_bounded():
     assert "nest more than" in refusal(header + field(7, graph))
 
 
-def test_a_table_without_axes_is_refused():
-    graph = "(float[n,3] x, int64[n] labels, float w) => (y) { y = NegativeLogLikelihoodLoss(x, labels, w) }"
-    assert "what is indexed must have rank" in refusal(parse(18, graph))
-
-
 def test_an_op_without_a_name_is_unsupported():
     model = parse(18, "(float x) => (y) { y = Neg(x) }")
     model.graph.node[0].op_type = ""
@@ -121,6 +116,16 @@ def test_unsupported_ops_are_listed_together_and_once():
         (18, "(float[3] x, int64[3] z) => (y) { y = Add(x, z) }", "f32 and i64"),
         (18, "(bool[3] x) => (y) <int64 a = {0}> { y = CumSum(x, a) }", "add does not take bool"),
         (18, "(float[3,2] x) => (y) { y = MatMul(x, x) }", "cannot multiply [3, 2] by [3, 2]"),
+        (
+            18,
+            "(float[2,2] x, float[2] z) => (y) { y = Concat<axis = 1>(" + "x, " * 64 + "z) }",
+            "must have rank 2",
+        ),
+        (
+            18,
+            "(float[n,3] x, int64[n] labels, float w) => (y) { y = NegativeLogLikelihoodLoss(x, labels, w) }",
+            "what is indexed must have rank",
+        ),
         (18, "(float[3] x, int64[1] a) => (y) { y = ReduceSum(x, a) }", "'axes' has to be constant"),
         (18, "(float[3] x, int64[n] s) => (y) { y = Reshape(x, s) }", "'shape' must be a short list"),
         (18, "(float[n] x) => (y) { y = Squeeze(x) }", "the rank depends on whether axis 0 of [n]"),

@@ -33,6 +33,8 @@ static Values join_neighbours(Graph *g, Values pieces, int axis) {
 }
 
 Value *op_concat(Graph *g, Values pieces, int axis) {
+    int rank = pieces.items[0]->shape.rank;
+    each (piece, pieces) require_rank(g, "each piece", *piece, rank, rank);
     while (pieces.count > MOST_PIECES) pieces = join_neighbours(g, pieces, axis);
     Value *first = pieces.items[0];
     Shape shape = first->shape;
@@ -42,7 +44,6 @@ Value *op_concat(Graph *g, Values pieces, int axis) {
         Value *x = *piece;
         require(g, x->type == first->type, "cannot join %s with %s", TYPES[first->type].name,
                 TYPES[x->type].name);
-        require_rank(g, "each piece", x, shape.rank, shape.rank);
         shape.at[axis] = x->shape.at[axis];
         ensure_shape(g, "to match the first, a piece", x, shape);
         if (!expr_is(shape.at[axis], 0)) push(g, &filled, (Piece){x, length});
