@@ -189,6 +189,12 @@ def test_an_op_is_not_written_out_once_for_each_element(compile_capped):
     assert compile_capped(parse(18, "(float[n,2147483647] x) => (y) { y = Unique<axis = 0>(x) }")) == ""
 
 
+def test_a_chain_of_appends_takes_linear_memory(compile_capped):
+    appends = " ".join(f"s{k + 1} = SequenceInsert(s{k}, x)" for k in range(50_000))
+    graph = f"(float[n] x) => (y) {{ s0 = SequenceEmpty() {appends} y = SequenceLength(s50000) }}"
+    assert compile_capped(parse(18, graph)) == ""
+
+
 def test_nested_json(compile_capped):
     assert "maximum parsing depth" in compile_capped(pt2_with("[" * 10**6))
 

@@ -92,17 +92,20 @@ static Value *concat_two(Graph *g, Value *first, Value *second) {
     return op_concat(g, (Values){(Value *[]){first, second}, 2}, 0);
 }
 
+// A list is extended in place unless another has been made from it so, which keeps a chain of appends linear.
+static Values join_lists(Graph *g, Values first, Values second) {
+    if (first.count < first.capacity && first.items[first.count]) first.capacity = first.count;
+    each (item, second) push(g, &first, *item);
+    return first;
+}
+
 Sequence sequence_join(Graph *g, Sequence first, Sequence second) {
     require(g, first.type == second.type, "a sequence of %s cannot hold %s", TYPES[first.type].name,
             TYPES[second.type].name);
     if (!first.elements && !first.items.count) return second;
     if (!second.elements && !second.items.count) return first;
-    if (!first.elements && !second.elements) {
-        Values items = {0};
-        each (item, first.items) push(g, &items, *item);
-        each (item, second.items) push(g, &items, *item);
-        return sequence_of(g, first.type, items);
-    }
+    if (!first.elements && !second.elements)
+        return (Sequence){first.type, first.ranks | second.ranks, join_lists(g, first.items, second.items)};
     first = sequence_pack(g, first);
     second = sequence_pack(g, second);
     return (Sequence){first.type, first.ranks | second.ranks,
@@ -115,6 +118,7 @@ static Sequence side_of(Graph *g, Sequence s, const Expr *position, bool before)
     Arith *a = g->arith;
     const Expr *zero = expr_int(a, 0), *length = sequence_length(g, &s);
     if (sizes_equal(g, position, before ? zero : length)) return (Sequence){s.type};
+    if (sizes_equal(g, position, before ? length : zero)) return s;
     if (!s.elements && expr_is_constant(position)) {
         int cut = (int)position->constant;
         return sequence_of(g, s.type,
