@@ -180,6 +180,9 @@ JOIN = "  y = ConcatFromSequence<axis = 1>(q)  y2 = SequenceLength(q)"
 CASES |= {
     "a list": "w = Transpose(x)  s = SequenceConstruct(x, two, w)  t = SequenceInsert(s, one, i1)  "
     "u = SequenceErase(t, i0)  y = SequenceAt(u, i2)  y2 = SequenceLength(u)  y3 = SequenceAt(u, i0)",
+    "two lists made from one": "e = Exp(x)  m = Neg(x)  r = SequenceConstruct(x)  s = SequenceInsert(r, x)  "
+    "t = SequenceInsert(s, e)  u = SequenceInsert(s, m)  y = ConcatFromSequence<axis = 0>(t)  "
+    "y2 = ConcatFromSequence<axis = 0>(u)",
     "a list at a late position": "w = Transpose(x)  e = Exp(x)  s = SequenceConstruct(x, w, e)  "
     "k = Min(n, i2)  y = SequenceAt(s, k)  t = SequenceErase(s, k)  y2 = SequenceAt(t, i1)  "
     "u = SequenceInsert(s, w, k)  y3 = SequenceAt(u, i2)",
@@ -315,6 +318,19 @@ def test_a_check_that_must_fail_fails_only_when_it_is_reached(region, target):
         model.run(feed_of((3, 2), True, 1))
     feed = feed_of((3, 2), False, 1)
     assert_same(model.run(feed)[0], -feed["x"])
+
+
+def test_a_sparse_constant_too_large_to_fold_serves_every_region():
+    nodes = if_("y", "c", ("t = Gather(w, n)", "t"), ("e = Gather(w, i1)", "e")) + "y2 = Gather(w, n)"
+    model = build(nodes)
+    values, indices = (
+        onnx.numpy_helper.from_array(np.int8([3, 4]), "w"),
+        onnx.numpy_helper.from_array(np.array([1, 5])),
+    )
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2**27]))
+    compiled = pliant.compile(model)
+    assert compiled.run(feed_of((1, 1), False, 5)) == [3, 4]
+    assert compiled.run(feed_of((1, 1), True, 5)) == [4, 4]
 
 
 def test_rows_must_have_one_shape():

@@ -5,14 +5,14 @@
 #include <string.h>
 
 #include "import/onnx/containers.h"
+#include "ir/flow.h"
 
 static const Operator *const TABLES[] = {
-    ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS,
-    LAYER_OPERATORS,       WINDOW_OPERATORS,    INDEX_OPERATORS,
-    RESIZE_OPERATORS,      ATTENTION_OPERATORS, CONTROL_OPERATORS,
-    SCAN_OPERATORS,        CONTAINER_OPERATORS, RECURRENT_OPERATORS,
-    QUANTIZED_OPERATORS,   VISION_OPERATORS,    SIGNAL_OPERATORS,
-    RANDOM_OPERATORS,      FUSED_OPERATORS,     FUSED_ATTENTION_OPERATORS,
+    ELEMENTWISE_OPERATORS, SHAPE_OPERATORS,     REDUCTION_OPERATORS, LAYER_OPERATORS,
+    NORM_OPERATORS,        LOSS_OPERATORS,      WINDOW_OPERATORS,    INDEX_OPERATORS,
+    RESIZE_OPERATORS,      ATTENTION_OPERATORS, CONTROL_OPERATORS,   SCAN_OPERATORS,
+    CONTAINER_OPERATORS,   RECURRENT_OPERATORS, QUANTIZED_OPERATORS, VISION_OPERATORS,
+    SIGNAL_OPERATORS,      RANDOM_OPERATORS,    FUSED_OPERATORS,     FUSED_ATTENTION_OPERATORS,
     COLLECTIVE_OPERATORS};
 
 static const Operator *find_operator(const OnnxNode *node, int64_t opset) {
@@ -50,12 +50,13 @@ static Scope scope_new(Importer *importer, Scope *outer, const OnnxGraph *graph)
     return scope;
 }
 
-// Initializers are imported on first use, so one that nothing needs can be of any kind.
+// Initializers are imported on first use, so one that nothing needs can be of any kind. A sparse one that is
+// made dense at run time belongs to the region of that use, so it is imported again after that has ended.
 Value *scope_find(Scope *scope, const char *name) {
     Importer *importer = scope->importer;
     for (; scope; scope = scope->outer) {
         Value *value = map_get_named(&scope->values, name);
-        if (value) return value;
+        if (value && is_visible(value)) return value;
         const OnnxTensor *tensor = map_get_named(&scope->initializers, name);
         if (!tensor) continue;
         value = graph_name_tensor(importer->g, name, import_tensor(importer, tensor));

@@ -17,8 +17,7 @@ static Value *range(Graph *g, Call *c) {
 static Value *eye_like(Graph *g, Call *c) {
     Value *x = tensor(c, "x");
     require_rank(g, "the input", x, 2, 2);
-    Type type = optional(c, "dtype") ? onnx_type(g, constant_integer(c, "dtype")) : x->type;
-    return op_eye(g, type, x->shape, one_size(c, "k"));
+    return op_eye(g, type_or(c, "dtype", x->type), x->shape, one_size(c, "k"));
 }
 
 static Value *trilu(Graph *g, Call *c) {
@@ -138,9 +137,7 @@ static Value *split(Graph *g, Call *c) {
     Exprs lengths = optional(c, "split") ? size_list(c, "split") : even_parts(g, c, x->shape.at[axis]);
     require(g, lengths.count == c->node->outputs.count, "'split' has %d parts, but the node has %d outputs",
             lengths.count, c->node->outputs.count);
-    Values parts = op_split(g, x, axis, lengths);
-    for (int k = 1; k < parts.count; k++) set_output(c, k, parts.items[k]);
-    return parts.items[0];
+    return set_outputs(c, op_split(g, x, axis, lengths));
 }
 
 static Value *concat(Graph *g, Call *c) {
