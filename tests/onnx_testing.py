@@ -39,3 +39,8 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-4):
     # Narrow floats are rounded at different steps by different implementations.
     rounding = {"float16": 2**-9, "bfloat16": 2**-6}.get(actual.dtype.name, 0)
     np.testing.assert_allclose(actual.astype("f8"), expected.astype("f8"), rtol + rounding, atol + rounding)
+
+
+def assert_all_same(actual, expected):
+    for one, wanted in zip(actual, expected, strict=True):
+        assert_same(one, wanted)

@@ -1,4 +1,4 @@
-"""ONNX Runtime's attention ops against ONNX Runtime, alone and as its optimiser writes them."""
+"""ONNX Runtime's fused ops against ONNX Runtime, alone and as its optimiser writes them."""
 
 import numpy as np
 import onnx
@@ -8,7 +8,7 @@ from onnxruntime.transformers import optimizer
 
 import pliant
 import zoo
-from onnx_testing import assert_same, frozen, parse, session_of
+from onnx_testing import assert_all_same, assert_same, frozen, parse, session_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RANDOM = np.random.default_rng(0)
@@ -36,8 +36,7 @@ def check(node, *feeds, weights=None):
 def assert_matches(source, feeds):
     compiled, oracle = pliant.compile(source), onnxruntime.InferenceSession(source)
     for feed in feeds:
-        for actual, expected in zip(compiled.run(feed), oracle.run(None, feed), strict=True):
-            assert_same(actual, expected)
+        assert_all_same(compiled.run(feed), oracle.run(None, feed))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,11 @@ import re
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 import pliant
-from onnx_testing import assert_same, frozen, parse
+from onnx_testing import assert_all_same, frozen, parse, session_of
 
 # ruff: noqa: E501
 CASES = """
@@ -115,6 +114,7 @@ CASES = """
 18 | float[a,2,4,5] x | y = GlobalAveragePool(x)  y2 = GlobalMaxPool(x)  y3 = GlobalLpPool<p = 3>(x)  y4 = LpPool<kernel_shape = [2, 2]>(x)
 9  | float[a,2,b,c] x | y = Upsample(x, {1.0, 1.0, 2.0, 3.0})  y2 = Upsample<mode = "linear">(x, {1.0, 1.0, 2.0, 1.5})
 10 | float[a,2,5,4] x | y = Resize(x, {1.0, 1.0, 0.6, 1.7})
+11 | float[a,2,b,c] x, float[0] r | y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn", nearest_mode = "floor">(x, r, {1.0, 1.0, 2.0, 1.5})
 18 | float[a,2,b,c] x | y = Resize(x, "", {1.0, 1.0, 2.0, 1.5})  y2 = Resize<mode = "linear">(x, "", ${1.0, 1.0, 2.5, 1.3})
 18 | float[2,2,b,c] x | y = Resize<mode = "cubic", coordinate_transformation_mode = "align_corners">(x, "", "", ${2, 2, 4, 7})
 18 | float[a,2,9,8] x | y = Resize<mode = "linear", antialias = 1>(x, "", {1.0, 1.0, 0.4, 0.75})
@@ -207,11 +207,7 @@ def random_input(port, sizes, generator):
 
 def oracle_for(model):
     """A function that gives the outputs, or None if no other implementation takes the inputs."""
-    onnxruntime.set_default_logger_severity(4)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = session_of(model)
 
     def run(feed):
         with contextlib.suppress(Exception):
@@ -239,11 +235,9 @@ def test_op(case, target):
             with contextlib.suppress(pliant.Error):
                 assert compiled.run(feed)[0].size == 0, "only an empty result may do without an oracle"
             continue
-        for actual, wanted in zip(compiled.run(feed), expected, strict=True):
-            assert_same(actual, wanted)
+        assert_all_same(compiled.run(feed), expected)
         if not compared and target == "cpu":
-            for actual, wanted in zip(pliant.compile(frozen(model, feed)).run({}), expected, strict=True):
-                assert_same(actual, wanted)
+            assert_all_same(pliant.compile(frozen(model, feed)).run({}), expected)
         compared += 1
     assert compared
 
@@ -253,5 +247,4 @@ def test_unique_rows_of_any_width(target):
     compiled = pliant.compile(model, target=target)
     for shape in (20, 3), (9, 11), (1, 1), (0, 2), (3, 0):
         x = np.random.default_rng(0).integers(0, 2, shape, "i4")
-        for actual, expected in zip(compiled(x), np.unique(x, True, True, True, axis=0), strict=True):
-            assert_same(actual, expected)
+        assert_all_same(compiled(x), np.unique(x, True, True, True, axis=0))

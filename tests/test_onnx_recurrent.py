@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 
 import pliant
-from onnx_testing import assert_same, session_of
+from onnx_testing import assert_all_same, assert_same, session_of
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 INPUTS = ["X", "W", "R", "B", "lengths", "initial_h", "initial_c", "P"]
@@ -91,8 +91,7 @@ def test_agrees_with_onnx_runtime(op, given, attributes, target):
     compiled, oracle = pliant.compile(model, target=target), session_of(model)
     for steps, batch in [(1, 1), (7, 1), (1, 3), (6, 17)]:
         feed = feed_for(model, steps, batch)
-        for actual, expected in zip(compiled.run(feed), oracle.run(None, feed), strict=True):
-            assert_same(actual, expected)
+        assert_all_same(compiled.run(feed), oracle.run(None, feed))
 
 
 @pytest.mark.parametrize("outputs", [("Y", "Y_h", "Y_c"), ("", "", "Y_c")])

@@ -9,6 +9,7 @@ typedef enum {
     ALIGN_CORNERS,
     ASYMMETRIC,
     CROP,
+    TF_HALF_PIXEL,
     OLD_NEAREST
 } Mapping;
 
@@ -20,6 +21,7 @@ static const char *const COORDINATES[] = {
     [ALIGN_CORNERS] = "m > 1 ? i * (n - 1) / (m - 1) : 0",
     [ASYMMETRIC] = "i / scale",
     [CROP] = "m > 1 ? low * (n - 1) + i * (high - low) * (n - 1) / (m - 1) : 0.5 * (low + high) * (n - 1)",
+    [TF_HALF_PIXEL] = "(i + 0.5) / scale",
     [OLD_NEAREST] = "scale < 1 ? ceil(i / scale) : i / scale",
 };
 
@@ -132,7 +134,7 @@ static Value *resize(Graph *g, Call *c) {
     Mapping mapping =
         (Mapping)choice(c, "coordinate_transformation_mode",
                         "half_pixel pytorch_half_pixel half_pixel_symmetric align_corners asymmetric "
-                        "tf_crop_and_resize");
+                        "tf_crop_and_resize tf_half_pixel_for_nn");
     Resampling how = {(Filter)choice(c, "mode", "nearest linear cubic"),
                       (Nearest)choice(c, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil"),
                       constant_real(c, "cubic_coeff_a"), .exclude_outside = flag(c, "exclude_outside")};
