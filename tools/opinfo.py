@@ -27,7 +27,7 @@ LEFT_OUT = {
     r"|pinv|polar|qr|slogdet|solve|svd|tensorinv|tensorsolve).*|cholesky.*|geqrf|logdet|lu.*|ormqr"
     r"|pca_lowrank|pinverse|svd.*|triangular_solve|norm\.nuc",
     "sparse": r"sparse\..*|to_sparse",
-    "complex": r"fft\.i?[hr]?fft[2n]?|i?stft|c(omplex|double|float|half)|polar|imag|view_as_(real|complex)",
+    "complex": r"fft\.(i?|r|ih)fft[2n]?|i?stft|c(omplex|double|float|half)|polar|imag|view_as_(real|complex)",
     "random": r"bernoulli|cauchy|exponential|geometric|log_normal|multinomial|normal.*|rand.*|uniform"
     r"|.*(dropout([23]d)?|with_train|rrelu|fractional_max_pool[23]d)",
 }
