@@ -69,17 +69,25 @@ def distinct_layers(g: Graph, nodes: int) -> list[str]:
     return [x]
 
 
+def choice(g: Graph, x: str, limit: int) -> str:
+    sides = {
+        side: helper.make_graph([helper.make_node(op, [x], ["y"])], side, [], [onnx.ValueInfoProto(name="y")])
+        for side, op in [("then_branch", "Tanh"), ("else_branch", "Neg")]
+    }
+    return g.op("If", g.op("Greater", x, g.constant(limit)), **sides)
+
+
 def choices(g: Graph, nodes: int) -> list[str]:
     x = g.input(1)
     for k in range(nodes // 4):
-        sides = {
-            side: helper.make_graph(
-                [helper.make_node(op, [x], ["y"])], side, [], [onnx.ValueInfoProto(name="y")]
-            )
-            for side, op in [("then_branch", "Tanh"), ("else_branch", "Neg")]
-        }
-        x = g.op("If", g.op("Greater", x, g.constant(k)), **sides)
+        x = choice(g, x, k)
     return [x]
+
+
+def same_choices(g: Graph, nodes: int) -> list[str]:
+    """Each computes what those before it did."""
+    x = g.input(1)
+    return [choice(g, x, k) for k in range(nodes // 4)]
 
 
 def views(g: Graph, nodes: int) -> list[str]:
@@ -165,8 +173,9 @@ def data_sizes(g: Graph, nodes: int) -> list[str]:
 SHAPES: dict[str, Callable[[Graph, int], list[str]]] = {
     shape.__name__: shape
     for shape in (
-        chain, diamonds, layers, distinct_layers, choices, views, shifts, slices, appends, branches, wide_sum,
-        wide_concat, inputs, dimensions, ragged_concat, size_checks, broadcasts, data_checks, data_sizes,
+        chain, diamonds, layers, distinct_layers, choices, same_choices, views, shifts, slices, appends,
+        branches, wide_sum, wide_concat, inputs, dimensions, ragged_concat, size_checks, broadcasts,
+        data_checks, data_sizes,
     )
 }  # fmt: skip
 

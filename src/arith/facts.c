@@ -330,6 +330,7 @@ void assume(Arith *a, const Expr *condition) {
     Premises wanted = {facts_premises(a), condition};
     uint64_t hash = hash_mix(condition->hash, (uintptr_t)wanted.earlier);
     const Premises *premises = map_find(&a->facts->premises, hash, &wanted, same_premises);
-    if (!premises) map_add(a->job, &a->facts->premises, hash, premises = keep(a, Premises, wanted));
+    if (!premises)
+        map_add(a->job, &a->facts->premises, hash, premises = keep(a, Premises, wanted), same_premises);
     push(a, &a->facts->assumptions, (Assumption){premises});
 }

@@ -53,7 +53,7 @@ static Answer ask(Arith *a, Reasoning *reasoning, const Expr *x) {
     if (earlier) return earlier->answer;
     begin_question(a);
     question.answer = reasoning(a, x);
-    map_add(a->job, &a->facts->answers, hash, keep(a, Question, question));
+    map_add(a->job, &a->facts->answers, hash, keep(a, Question, question), same_question);
     return question.answer;
 }
 

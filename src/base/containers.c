@@ -81,8 +81,8 @@ void *map_find(const Map *map, uint64_t hash, const void *key, MapEqual *equal) 
     return map->count ? (void *)probe(map, hash, key, equal)->value : NULL;
 }
 
-void map_add(Job *job, Map *map, uint64_t hash, const void *key) {
-    put(job, map, (MapEntry){hash, key, key}, same_address);
+void map_add(Job *job, Map *map, uint64_t hash, const void *key, MapEqual *equal) {
+    put(job, map, (MapEntry){hash, key, key}, equal);
 }
 
 void *map_get(const Map *map, const void *key) { return map_find(map, hash_address(key), key, same_address); }

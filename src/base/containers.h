@@ -38,10 +38,10 @@ void map_put(Job *job, Map *map, const void *key, const void *value);
 // Keys compared as strings, which must outlive the table.
 void *map_get_named(const Map *map, const char *name);
 void map_put_named(Job *job, Map *map, const char *name, const void *value);
-// Keys compared by `equal`, for interning: finds the stored twin of `key`, which map_add put there.
+// Keys compared by `equal`, for interning: map_find gives the latest twin of `key` that map_add was given.
 typedef bool MapEqual(const void *a, const void *b);
 void *map_find(const Map *map, uint64_t hash, const void *key, MapEqual *equal);
-void map_add(Job *job, Map *map, uint64_t hash, const void *key);
+void map_add(Job *job, Map *map, uint64_t hash, const void *key, MapEqual *equal);
 // Empties a table and lets others use its memory. Walks make so many that they would otherwise fill the job.
 void map_clear(Job *job, Map *map);
 

@@ -213,6 +213,7 @@ void graph_output(Graph *g, const char *name, Value *value);
 void shape_append(Graph *g, Shape *shape, const Expr *size);
 Shape shape_of_ints(Graph *g, int rank, const int64_t *sizes);
 bool shape_same(const Shape *x, const Shape *y);
+uint64_t shape_hash(uint64_t hash, const Shape *shape); // mixes it in
 const Expr *shape_count(Graph *g, const Shape *shape);
 int64_t shape_static_count(const Shape *shape); // saturating; -1 if a size is symbolic
 const char *shape_string(Graph *g, const Shape *shape);

@@ -43,6 +43,7 @@ static const Scalar *intern(Graph *g, Scalar x) {
     x.hash = hash_mix(hash_mix(x.kind, x.type), hash_mix(x.function, (uint64_t)x.number.integer));
     x.hash = hash_mix(hash_mix(x.hash, (uintptr_t)x.index), (uintptr_t)x.source);
     for (int k = 0; k < x.count; k++) x.hash = hash_mix(x.hash, x.args[k]->hash);
+    if (x.extents) x.hash = shape_hash(x.hash, x.extents);
     const Scalar *twin = map_find(&g->scalars, x.hash, &x, same_scalar);
     if (twin) return twin;
 
@@ -50,7 +51,7 @@ static const Scalar *intern(Graph *g, Scalar x) {
     if (x.extents) x.extents = keep(g, Shape, *x.extents);
     summarize(g, &x);
     const Scalar *kept = keep(g, Scalar, x);
-    map_add(g->job, &g->scalars, x.hash, kept);
+    map_add(g->job, &g->scalars, x.hash, kept, same_scalar);
     return kept;
 }
 

@@ -19,6 +19,11 @@ bool shape_same(const Shape *x, const Shape *y) {
     return true;
 }
 
+uint64_t shape_hash(uint64_t hash, const Shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++) hash = hash_mix(hash, shape->at[axis]->hash);
+    return hash;
+}
+
 const Expr *shape_count(Graph *g, const Shape *shape) {
     const Expr *count = expr_int(g->arith, 1);
     for (int axis = 0; axis < shape->rank; axis++) count = expr_mul(g->arith, count, shape->at[axis]);

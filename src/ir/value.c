@@ -28,15 +28,11 @@ static bool same_value(const void *left, const void *right) {
     return x->data == y->data || (compared_bytes(x) && !memcmp(x->data, y->data, compared_bytes(x)));
 }
 
-static bool same_visible_value(const void *left, const void *right) {
-    return is_visible(left) && is_visible(right) && same_value(left, right);
-}
-
 static uint64_t hash_value(const Value *x) {
     uint64_t hash = compared_bytes(x) ? hash_bytes(x->data, compared_bytes(x)) : (uintptr_t)x->data;
     hash = hash_mix(hash_mix(hash, (uintptr_t)x->body), (uintptr_t)x->base);
-    for (int axis = 0; axis < x->domain.rank; axis++) hash = hash_mix(hash, x->domain.at[axis]->hash);
-    return hash;
+    each (scalar, x->extra) hash = hash_mix(hash, (uintptr_t)*scalar);
+    return shape_hash(shape_hash(hash_mix(hash, (uintptr_t)x->size), &x->shape), &x->domain);
 }
 
 static const Scalar **trace_contents(Graph *g, const Value *x) {
@@ -105,19 +101,18 @@ Value *graph_build(Graph *g, Value x) {
     uint64_t hash = hash_value(&x);
     x.region = x.body ? g->region : NULL;
     bool is_unique = is_bound(&x) || x.exchange;
-    Value *value = is_unique ? NULL : map_find(&g->values, hash, &x, same_visible_value);
-    if (value) return value;
+    Value *twin = is_unique ? NULL : map_find(&g->values, hash, &x, same_value);
+    if (twin && is_visible(twin)) return twin;
 
     if (!x.origin) x.origin = g->origin;
     x.contents = trace_contents(g, &x);
     Value *old = g->rebuilding;
     bool unchanged = old && !is_effect(old) && old->region == x.region && same_value(&x, old);
-    value = unchanged ? old : allocate(g, Value, 1);
+    Value *value = unchanged ? old : allocate(g, Value, 1);
     *value = x;
     // Regions that work out the same constant, as in packing a weight, share its elements.
-    const Value *twin = map_find(&g->values, hash, &x, same_value);
     if (twin) map_put(g->job, &g->folded, value, map_get(&g->folded, twin));
-    if (!is_unique) map_add(g->job, &g->values, hash, value);
+    if (!is_unique) map_add(g->job, &g->values, hash, value, same_value);
     if (is_effect(value)) record_effect(g, value);
     return value;
 }
