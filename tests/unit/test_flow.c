@@ -46,6 +46,14 @@ static void a_region_keeps_its_facts_and_failures(void **state) {
         X "when n == 1 into y: i64[n] { check n == 2, \"not {}\", n } else { yield x } output y";
     expect_run(doomed, VECTOR("i64", 2, "4, 5"), "4 5");
     expect_run(doomed, VECTOR("i64", 1, "4"), "!not 1");
+    // What follows a sure failure is still built, and must be valid.
+    const char *negative = X "when n == 1 into y: i64[k] { a[i < -2] = i yield a } else { yield x } output y";
+    expect_run(negative, VECTOR("i64", 2, "4, 5"), "4 5");
+    expect_run(negative, VECTOR("i64", 1, "4"), "!the extent -2 is negative");
+    const char *overlong = X "when n == 1 into y: i64[k] { a[i < 3] = argsort(r < n: x[r]) yield a }"
+                             "else { yield x } output y";
+    expect_run(overlong, VECTOR("i64", 2, "4, 5"), "4 5");
+    expect_run(overlong, VECTOR("i64", 1, "4"), "!cannot keep 3 positions out of 1");
     const char *misfit = X "when n > 1 into y: i64[2] { yield x } else { a[i < 2] = i yield a } output y";
     expect_run(misfit, VECTOR("i64", 3, "1, 2, 3"), "!has the size 3 where 2 is expected");
     expect_run(X "loop t < n join y: i64[1, w] { r[i < 1, j < t] = 0 yield r } output y",

@@ -1,6 +1,7 @@
 // The grammar of expressions.
 #include <string.h>
 
+#include "ir/flow.h"
 #include "ir/text/parser.h"
 #include "ir/text_form.h"
 
@@ -60,11 +61,11 @@ const Expr *parse_extent(Parser *p) {
         require_at(p->lexer, token, !local->extent || !expr_mentions(extent, local->phrase->draft->index),
                    "an extent cannot depend on the axis '%s'; range over all, and choose with `?`",
                    local->name);
-    const Expr *allowed = expr_le(g->arith, expr_int(g->arith, 0), extent);
+    const Expr *zero = expr_int(g->arith, 0), *allowed = expr_le(g->arith, zero, extent);
     if (proves(g->arith, allowed)) return extent;
     locate(p->lexer, token);
     ensure(g, allowed, "the extent %E is negative", extent);
-    return extent;
+    return is_past_failure(g) ? expr_max(g->arith, extent, zero) : extent;
 }
 
 bool starts_ranges(Parser *p, Token token) {

@@ -1,6 +1,7 @@
 // The grammar of definitions, sizes and checks, and of a whole text.
 #include <string.h>
 
+#include "ir/flow.h"
 #include "ir/text/estimate.h"
 #include "ir/text/parser.h"
 #include "ir/text_form.h"
@@ -121,6 +122,7 @@ static Value *parse_sort(Parser *p, Ranges ranges, bool descending) {
     const Expr *count = ranges.extents.at[last], *length = keys.extents.at[0];
     locate(p->lexer, token);
     ensure(p->g, expr_le(p->g->arith, count, length), "cannot keep %E positions out of %E", count, length);
+    if (is_past_failure(p->g)) count = expr_min(p->g->arith, count, length);
     ranges.axes.at[last] = keys.axes.at[0];
     ranges.extents.at[last] = length;
     const Scalar *key = parse_body(p, &ranges);
