@@ -94,6 +94,17 @@ static void limits_and_leaks_are_found(void **state) {
               "!is inside a region");
 }
 
+static const char *count_interned(Job *job, const Trial *trial) {
+    Graph *g = parsed(job, formatted(job, X "%s output x", repeated(job, trial->text, 50)));
+    return formatted(job, "%zu", g->values.count);
+}
+
+// Twins have one hash, so each that stayed would slow down all later ones.
+static void regions_leave_no_twins_behind(void **state) {
+    (void)state;
+    expect_of((Trial){count_interned, "when n > 1 { a[i < n] = x[i] * x[i] } else { } "}, "1");
+}
+
 static void *cancel_soon(void *context) {
     usleep(10000);
     pliant_context_set_cancelled(context, true);
@@ -123,6 +134,7 @@ int main(void) {
         cmocka_unit_test(a_region_keeps_its_facts_and_failures),
         cmocka_unit_test(bad_text_is_refused),
         cmocka_unit_test(limits_and_leaks_are_found),
+        cmocka_unit_test(regions_leave_no_twins_behind),
         cmocka_unit_test(an_endless_loop_can_be_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
