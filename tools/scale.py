@@ -190,7 +190,7 @@ def measure(command: Sequence[str | Path], seconds: int) -> str:
 
     def limit() -> None:
         resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-        resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
+        resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
 
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=limit)
     _, status, usage = os.wait4(process.pid, 0)
