@@ -1,5 +1,11 @@
 #include "ir/flow.h"
 
+bool is_past_failure(const Graph *g) {
+    const Region *region = g->region;
+    while (region && !region->doomed) region = region->outer;
+    return region;
+}
+
 Value *flow_add_cell(Graph *g, Flow *flow, Type type, Shape shape, unsigned own_axes, bool grows) {
     Value *cell = keep(g, Value, {OP_CELL, type, shape, shape, .own_axes = own_axes, .grows = grows});
     push(g, &flow->cells, cell);

@@ -34,7 +34,7 @@ static inline int region_depth(const Region *region) { return region ? region->d
 static inline bool is_own_size(const Value *cell, int axis) { return cell->own_axes >> axis & 1; }
 // Whether no run gets here. What was ensured since may then be false, and what is built must be valid without
 // it.
-static inline bool is_past_failure(const Graph *g) { return g->region && g->region->doomed; }
+bool is_past_failure(const Graph *g);
 
 // Adds a cell. Each size in `shape` is known outside the flow, or else is a new variable and one of
 // `own_axes`.

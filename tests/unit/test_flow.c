@@ -50,8 +50,8 @@ static void a_region_keeps_its_facts_and_failures(void **state) {
     const char *negative = X "when n == 1 into y: i64[k] { a[i < -2] = i yield a } else { yield x } output y";
     expect_run(negative, VECTOR("i64", 2, "4, 5"), "4 5");
     expect_run(negative, VECTOR("i64", 1, "4"), "!the extent -2 is negative");
-    const char *overlong = X "when n == 1 into y: i64[k] { a[i < 3] = argsort(r < n: x[r]) yield a }"
-                             "else { yield x } output y";
+    const char *overlong = X "when n == 1 into y: i64[k] { s[i < 3] = argsort(r < n: x[r])"
+                             " a[i < 3] = x[s[i]] yield a } else { yield x } output y";
     expect_run(overlong, VECTOR("i64", 2, "4, 5"), "4 5");
     expect_run(overlong, VECTOR("i64", 1, "4"), "!cannot keep 3 positions out of 1");
     const char *misfit = X "when n > 1 into y: i64[2] { yield x } else { a[i < 2] = i yield a } output y";

@@ -92,7 +92,7 @@ static Values parse_region(Parser *p, const Head *head, const Expr **go_on) {
     graph_set_origin(p->g, head->origin);
     p->locals = NULL;
     Values passed = {0};
-    if (!is_past_failure(p->g) || token_is(l->next, "yield"))
+    if (!p->g->region->doomed || token_is(l->next, "yield"))
         each (cell, head->flow->cells) {
             expect(l, passed.count ? "," : "yield");
             push(p, &passed, parse_passed(p, head, *cell));

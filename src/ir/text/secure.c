@@ -2,6 +2,7 @@
 //
 // Values do not wait for checks, so a load that is not proved is also kept in range by a guard or a clamp.
 // Each reduction gets its place here too: inline in the statement, or in a value of its own.
+#include "ir/flow.h"
 #include "ir/text/estimate.h"
 #include "ir/text/parser.h"
 
@@ -163,7 +164,7 @@ static void check_index(Parser *p, const Fact *facts, const Scalar *draft, int a
     const Expr *size = draft->source->shape.at[axis];
     const Scalar *allowed = inside(g, index, size);
     Verdict verdict = verdict_given(p, facts, allowed);
-    if (verdict == PROVED) return;
+    if (verdict == PROVED || is_past_failure(g)) return;
 
     const Hazard *hazard = map_get(&p->statement.hazards, draft);
     locate(p->lexer, hazard->token);
