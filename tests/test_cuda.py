@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 import pliant
+from conftest import COMMAND, shell
 from onnx_testing import assert_same, frozen
 from onnx_testing import parse as parse_onnx
 from small_models import AFFINE, GATHER, parse
@@ -67,6 +68,30 @@ def test_nvrtc_builds_every_schedule(command, tmp_path, monkeypatch):
             "a kernel may only touch memory after it has waited"
         )
     assert "attention" in command("show", tmp_path / "model.pliant").stdout
+
+
+def test_nvrtc_finishes_an_index_with_signed_divisions(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLIANT_NVRTC", str(REAL_NVRTC))
+    (tmp_path / "model.txt").write_text("""
+        input x: bool[5, a, 4, b, c]  input y: f32[d, e]  input cut: i64[]
+        size k = cut where 0 <= k <= 4
+        stored wide[i < 5, j < a, l < 4, m < (d if b == 1 else b), n < (e if c == 1 else c)] = x[i, j, l, 0, 0]
+        z[i < 2, j < a, l < 4 - k, m < max((d if b == 1 else b) - 1, 0), n < (e if c == 1 else c)] =
+            wide[i + 2, j, l + k, (d if b == 1 else b) - m - 1, n]
+        output z""")
+    shell(
+        "prlimit",
+        "--cpu=60",
+        COMMAND,
+        "compile",
+        "model.txt",
+        "--target",
+        "cuda",
+        "-o",
+        "m.pliant",
+        cwd=tmp_path,
+    )
+    assert "CUBN" in [section[0] for section in sections(tmp_path / "m.pliant")]
 
 
 def test_a_missing_nvrtc_is_an_error(monkeypatch, tmp_path):

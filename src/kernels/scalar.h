@@ -111,9 +111,15 @@ DEFINE_UNSIGNED(u64, u64)
 
 PLAIN i64 index_min(i64 x, i64 y) { return min_i64(x, y); }
 PLAIN i64 index_max(i64 x, i64 y) { return max_i64(x, y); }
-// Division rounds down, and x == index_div(x, y) * y + index_mod(x, y) even where y is 0.
-PLAIN i64 index_div(i64 x, i64 y) { return div_i64(x, y) - (rem_i64(x, y) != 0 && (x < 0) != (y < 0)); }
-PLAIN i64 index_mod(i64 x, i64 y) { return y ? mod_i64(x, y) : x; }
+// Division rounds down, and x == index_div(x, y) * y + index_mod(x, y) even where y is 0. It has no branches,
+// since NVRTC can take many minutes over a few of those in one long index. -a / b rounds down to ~((a - 1) /
+// b).
+PLAIN i64 index_div(i64 x, i64 y) {
+    u64 dividend = x < 0 ? 0 - (u64)x : (u64)x, divisor = y < 0 ? 0 - (u64)y : (u64)y;
+    u64 negative = ((x ^ y) < 0) & (x != 0);
+    return (i64)(((dividend - negative) / (divisor + (y == 0)) ^ (0 - negative)) * (y != 0));
+}
+PLAIN i64 index_mod(i64 x, i64 y) { return (i64)((u64)x - (u64)index_div(x, y) * (u64)y); }
 // The same, where x >= 0 and y > 0 are proved.
 PLAIN i64 plain_div(i64 x, i64 y) { return (i64)((u64)x / (u64)y); }
 PLAIN i64 plain_mod(i64 x, i64 y) { return (i64)((u64)x % (u64)y); }

@@ -199,6 +199,13 @@ static void indices_round_down_and_sizes_saturate(void **state) {
             assert_int_equal(index_mod(x, y), x - index_div(x, y) * y);
         }
     }
+    const i64 edges[] = {INT64_MIN, INT64_MIN + 1, -(1L << 32), -2, -1, 1, 3, 1L << 32, INT64_MAX};
+    for (int k = 0; k < 9 * 9; k++) {
+        i64 x = edges[k / 9], y = edges[k % 9];
+        __int128 rest = ((__int128)x % y + y) % y;
+        assert_int_equal(index_mod(x, y), (i64)rest);
+        assert_int_equal(index_div(x, y), (i64)((x - rest) / y));
+    }
     const i64 limit = 1L << 62;
     assert_int_equal(size_add(limit, -1), limit - 1);
     assert_int_equal(size_add(limit, limit), limit);
