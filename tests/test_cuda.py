@@ -75,7 +75,8 @@ def test_nvrtc_finishes_an_index_with_signed_divisions(tmp_path, monkeypatch):
     (tmp_path / "model.txt").write_text("""
         input x: bool[5, a, 4, b, c]  input y: f32[d, e]  input cut: i64[]
         size k = cut where 0 <= k <= 4
-        stored wide[i < 5, j < a, l < 4, m < (d if b == 1 else b), n < (e if c == 1 else c)] = x[i, j, l, 0, 0]
+        stored wide[i < 5, j < a, l < 4, m < (d if b == 1 else b), n < (e if c == 1 else c)] =
+            x[i, j, l, 0, 0]
         z[i < 2, j < a, l < 4 - k, m < max((d if b == 1 else b) - 1, 0), n < (e if c == 1 else c)] =
             wide[i + 2, j, l + k, (d if b == 1 else b) - m - 1, n]
         output z""")
