@@ -123,3 +123,15 @@ def test_keys_that_only_a_guard_keeps_in_range(target):
     for n, m in [(1, 0), (1, 3), (30, 0), (30, 17)]:
         q, k, v = (random.standard_normal((rows, 8), np.float32) for rows in (n, m, m + 40))
         assert_close(model(q, k, v), attention(q, np.pad(k, [(40, 0), (0, 0)]), v))
+
+
+def test_a_score_whose_dot_product_no_key_reaches(target):
+    text = """
+        input q: f32[n, 8]  input k: f32[m, 8]  input v: f32[5, 8]
+        y[i < n, c < 8] = attend(j < 5: j >= 5 + m ? sum(d < 8: q[i, d] * k[0, d]) : q[i, j], v[j, c])
+        output y"""
+    q, v = (np.random.default_rng(rows).standard_normal((rows, 8), np.float32) for rows in (30, 5))
+    weights = np.exp(q[:, :5])
+    for source in text, pliant.compile(text.encode(), emit="graph"):
+        model = pliant.compile(source.encode(), target=target)
+        assert_close(model(q, v, v), weights / weights.sum(1, keepdims=True) @ v)

@@ -206,6 +206,11 @@ const Scalar *scalar_reduce(Graph *g, Function combine, Shape extents, const Sca
 const Scalar *scalar_attend(Graph *g, const Expr *keys, const Scalar *score, const Scalar *value,
                             bool drops_nan) {
     require(g, score->type == TYPE_F32 && value->type == TYPE_F32, "attention takes f32 scores and values");
+    // A guard may turn out to hide the dot product from every key, but the schedules are built around one.
+    if (!score->reduces)
+        score = scalar_binary(
+            g, FN_ADD, score,
+            reduce(g, FN_ADD, &(Shape){1, {expr_int(g->arith, 1)}}, 1, scalar_of(g, TYPE_F32, 0)));
     return intern(g, (Scalar){SCALAR_ATTEND, TYPE_F32, .count = 2, .args = (const Scalar *[]){score, value},
                               .extents = &(Shape){1, {keys}}, .drops_nan = drops_nan});
 }
