@@ -100,6 +100,14 @@ def test_weights_keep_their_strides_offsets_and_type(dtype):
     assert_close(model(x), module(x), rtol=4 * torch.finfo(dtype).eps, atol=16 * torch.finfo(dtype).eps)
 
 
+def test_a_shift_that_a_size_cannot_hold_is_refused():
+    x = torch.arange(7)
+    largest = Function(lambda x: x.roll(2**46 - 1))
+    assert pliant.compile(torch.export.export(largest, (x,)))(x).equal(largest(x))
+    with pytest.raises(pliant.CompileError, match="a shift must be less than"):
+        pliant.compile(torch.export.export(Function(lambda x: x.roll(2**46 + 2)), (x,)))
+
+
 def test_only_pythons_indexing_counts_from_the_end():
     def both(x, near, far):
         return x[near] + x.index_select(0, far)

@@ -55,6 +55,10 @@ static Value *roll(Graph *g, Call *c) {
     Exprs shifts = size_list(c, "shifts");
     Integers axes = find_argument(c, "dims") ? constant_integers(c, "dims") : (Integers){0};
     require(g, shifts.count == (axes.count ? axes.count : 1), "it needs one shift for each axis");
+    // Sizes saturate, which suits the end of a slice but not a remainder.
+    each (shift, shifts)
+        require(g, !expr_is(*shift, MAX_SIZE) && !expr_is(*shift, -MAX_SIZE),
+                "a shift must be less than 2**46 in magnitude");
     if (!axes.count)
         return op_reshape(g, op_roll(g, op_flatten(g, x, 0, x->shape.rank), 0, shifts.items[0]), x->shape);
     for (int k = 0; k < axes.count; k++)
