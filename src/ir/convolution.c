@@ -51,3 +51,9 @@ bool match_convolution(Graph *g, const Matmul *matmul, Convolution *convolution)
         }
     return missing < 2 && !matmul->batch.variables.rank;
 }
+
+bool is_three_by_three(Graph *g, const Convolution *convolution) {
+    for (const Window *w = convolution->windows; w < convolution->windows + 2; w++)
+        if (!expr_is(axes_count(g, &w->taps), 3) || w->stride != 1 || w->dilation != 1) return false;
+    return true;
+}

@@ -20,3 +20,5 @@ typedef struct {
 
 // False if it has groups, or no window. An axis with both a stride and a dilation makes none.
 bool match_convolution(Graph *g, const Matmul *matmul, Convolution *convolution);
+// Without strides or dilations, as Winograd's transform needs it.
+bool is_three_by_three(Graph *g, const Convolution *convolution);

@@ -70,10 +70,10 @@ void schedule_rows(Kernel *k, const Group *group, StoreEach *store_each) {
         push(k, &scalars, kernel_flatten(k, kernel_result(k, stage)));
         push(k, &scalars, kernel_flatten(k, stage->body));
         facts_leave(a, scope);
-        work = expr_add(a, work, expr_mul(a, shape_count(g, &rest[at].extents), scalar_work(g, stage->body)));
+        work = expr_add(a, work, expr_mul(a, axes_count(g, &rest[at]), scalar_work(g, stage->body)));
     }
     merge_axes(g, &rows, scalars);
-    let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), work));
+    let_axes(k, &rows, begin_tasks(k, axes_count(g, &rows), work));
     for (const Scalar **pair = scalars.items; pair < scalars.items + scalars.count; pair += 2)
         store_each(k, *rest++, pair[0], pair[1]);
 }

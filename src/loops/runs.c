@@ -30,7 +30,7 @@ static bool find_runs(Graph *g, const Value *value, const Matmul *matmul, Runs *
     *runs = (Runs){.offset = expr_int(a, 0)};
     // An axis extends the run if its stride is the run's length. The search then starts over.
     for (int axis = 0; axis < depth->variables.rank; axis++) {
-        if (strides[axis] != shape_count(g, &runs->within.extents)) continue;
+        if (strides[axis] != axes_count(g, &runs->within)) continue;
         Axes next = {{1, {depth->variables.at[axis]}}, {1, {depth->extents.at[axis]}}};
         runs->within = axes_join(g, next, &runs->within);
         strides[axis] = NULL;
@@ -48,7 +48,7 @@ static bool find_runs(Graph *g, const Value *value, const Matmul *matmul, Runs *
 static Runs choose_left(Graph *g, const Value *value, Matmul *matmul) {
     Runs runs;
     bool found = find_runs(g, value, matmul, &runs);
-    if (found && expr_bounds(g->arith, shape_count(g, &runs.within.extents)).high >= LONG_RUN) return runs;
+    if (found && expr_bounds(g->arith, axes_count(g, &runs.within)).high >= LONG_RUN) return runs;
     if (matmul->left->kind == SCALAR_LOAD) {
         Order order = left_operand_order(matmul);
         matmul->left = load_permuted(g, matmul->left, &order);

@@ -52,7 +52,7 @@ static bool repeats(Graph *g, const Scalar *element, const Axes *axes, bool guar
     }
     // Padding and concatenation have more positions than their source has elements, yet read each once.
     if (guarded && most_in_one_index < 2) return false;
-    const Expr *reads = shape_count(g, &axes->extents), *elements = shape_count(g, &element->source->shape);
+    const Expr *reads = axes_count(g, axes), *elements = shape_count(g, &element->source->shape);
     if (proves(g->arith, expr_le(g->arith, reads, elements))) return false;
     return most_in_one_index > 1 || expr_exact_quotient(g->arith, reads, elements);
 }

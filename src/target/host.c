@@ -34,7 +34,7 @@ const KernelSource *share_kernel(Host *host, const Kernel *kernel, const char *t
 const char *print_address(Host *host, const Value *tensor) {
     static const char *const FORMATS[] = {"call->inputs[%lld]", "weights + %lld", "outputs[%lld]",
                                           "slots[%lld]"};
-    const Storage *storage = map_get(&host->plan->storage, tensor);
+    const Storage *storage = storage_of(host->plan, tensor);
     if (storage->area == IN_CELL) {
         const char *start = print_address(host, storage->cell);
         return formatted(host, "((char *)%s + %s)", start,

@@ -19,7 +19,7 @@ const char *escaped(Job *job, const char *text) {
 }
 
 static void name_port(Page *page, const Port *port) {
-    const Storage *storage = map_get(&page->host->plan->storage, port->value);
+    const Storage *storage = storage_of(page->host->plan, port->value);
     if (storage && !map_get(&page->names, storage->tensor))
         map_put(page->job, &page->names, storage->tensor, port->name);
 }
@@ -27,7 +27,7 @@ static void name_port(Page *page, const Port *port) {
 const char *tensor_name(Page *page, const Value *tensor) {
     const char *name = map_get(&page->names, tensor);
     if (name) return name;
-    const Storage *storage = map_get(&page->host->plan->storage, tensor);
+    const Storage *storage = storage_of(page->host->plan, tensor);
     if (storage && storage->tensor != tensor)
         name = formatted(page, "%s'", tensor_name(page, storage->tensor));
     else if (tensor->op == OP_CONSTANT)

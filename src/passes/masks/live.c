@@ -142,7 +142,7 @@ static bool reads_all(Skipping *s, const Value *value, const Use *use) {
             return true;
     Axes axes = all_axes(g, value), moving = axes_among(g, &axes, &row[1], 1);
     return scalar_is(use->matters, 1) && row[1]->index &&
-           expr_bounds(g->arith, shape_count(g, &moving.extents)).high >
+           expr_bounds(g->arith, axes_count(g, &moving)).high >
                expr_bounds(g->arith, s->rows.extents.at[1]).high / 2;
 }
 
@@ -216,7 +216,7 @@ static const Scalar *hides_row(Skipping *s, const Mask *mask) {
     score = scalar_substitute(g, score, g->reduction_axes, &axes.position.variables);
     Axes rest = axes_join(g, axes.batch, &axes.others);
     const Scalar *best = reduce_over(g, FN_MAX, score, &rest, &axes.position);
-    const Expr *has_scores = expr_lt(g->arith, expr_int(g->arith, 0), shape_count(g, &axes.others.extents));
+    const Expr *has_scores = expr_lt(g->arith, expr_int(g->arith, 0), axes_count(g, &axes.others));
     return both(g, reduce_over(g, FN_AND, vanishes_beside(g, score, best), &s->rows, &axes.others),
                 scalar_condition(g, has_scores));
 }

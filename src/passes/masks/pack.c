@@ -31,7 +31,7 @@ static Value *vector_of(Graph *g, const Expr *length, const Scalar *x) {
 static Tables build_tables(const Skipping *s) {
     Graph *g = s->g;
     Arith *a = g->arith;
-    const Expr *at = g->axes[0], *zero = expr_int(a, 0), *rows = shape_count(g, &s->rows.extents);
+    const Expr *at = g->axes[0], *zero = expr_int(a, 0), *rows = axes_count(g, &s->rows);
     const Expr *batch = s->rows.extents.at[0], *length = s->rows.extents.at[1];
     const Scalar *here = scalar_index(g, at);
     Value *live = vector_of(g, rows, scalar_at_offset(g, s->live, &s->rows, at));

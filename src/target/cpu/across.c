@@ -56,7 +56,7 @@ static void transpose_tiles(Kernel *k, const Axes *axes, int read, const Scalar 
     tasks.variables.at[read] = column_part, tasks.extents.at[read] = along.count;
     axes_append(g, &tasks, row_part, down.count);
     const Expr *work = expr_mul(a, expr_mul(a, down.size, along.size), scalar_work(g, value));
-    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), work));
+    let_axes(k, &tasks, begin_tasks(k, axes_count(g, &tasks), work));
     Range rows = let_part(k, "row", &down, row_part), columns = let_part(k, "column", &along, column_part);
 
     const Scalar *source = value;
@@ -123,7 +123,7 @@ static void reduce_strips(Kernel *k, const Axes *axes, const Scalar *place, cons
     Axes tasks = without_axis(g, axes, last);
     axes_append(g, &tasks, strip, strips.count);
     let_axes(k, &tasks,
-             begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, strips.size, scalar_work(g, value))));
+             begin_tasks(k, axes_count(g, &tasks), expr_mul(a, strips.size, scalar_work(g, value))));
     Range own = let_part(k, "column", &strips, strip);
     const Scalar *total = element(k, totals, expr_sub(a, column, own.first)),
                  *part = element(k, parts, expr_sub(a, column, own.first));

@@ -57,13 +57,13 @@ static int64_t few_queries(const Axes *queries) {
 }
 
 static const Expr *has_few_queries(const Tiles *t) {
-    return expr_simplify(t->a, expr_le(t->a, shape_count(t->g, &t->form.queries.extents), t->few));
+    return expr_simplify(t->a, expr_le(t->a, axes_count(t->g, &t->form.queries), t->few));
 }
 
 static Tiles allocate_tiles(Kernel *k, const Attention *form) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    Tiles t = {k, g, a, *form, .zero = expr_int(a, 0), shape_count(g, &form->channels.extents)};
+    Tiles t = {k, g, a, *form, .zero = expr_int(a, 0), axes_count(g, &form->channels)};
     t.value_width = expr_int(a, panel_width(t.channels));
     t.value_panels = expr_ceil_div(a, t.channels, t.value_width);
     t.few = expr_int(a, few_queries(&form->queries));
@@ -347,16 +347,16 @@ static Range begin_attention_tasks(Tiles *t, Value *value) {
     Attention *form = &t->form;
     // Many heads keep the threads busy by themselves, and each part of one copies the keys again.
     int64_t most = fixed_count(&form->batch) >= MANY_HEADS ? 2 * TASK_QUERIES : TASK_QUERIES;
-    Split parts = split_evenly(a, shape_count(g, &form->queries.extents), most, BLOCK_QUERIES);
+    Split parts = split_evenly(a, axes_count(g, &form->queries), most, BLOCK_QUERIES);
     const Expr *part = kernel_variable(k, "part");
     Axes tasks = form->batch;
     axes_append(g, &tasks, part, parts.count);
     const Expr *per_pair = expr_offset(a, expr_add(a, form->depth, t->channels), PANEL_WIDTH);
     const Expr *pairs = expr_mul(a, parts.size, expr_offset(a, form->keys, WIDEST_LANES));
-    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), expr_mul(a, pairs, per_pair)));
+    let_axes(k, &tasks, begin_tasks(k, axes_count(g, &tasks), expr_mul(a, pairs, per_pair)));
     t->result = enter_sequence(k, value, form);
     if (form->row) {
-        parts = split_evenly(a, shape_count(g, &form->queries.extents), most, BLOCK_QUERIES);
+        parts = split_evenly(a, axes_count(g, &form->queries), most, BLOCK_QUERIES);
         begin_if(k, scalar_condition(g, expr_lt(a, part, parts.count)));
     }
     return let_part(k, "own", &parts, part);

@@ -105,9 +105,8 @@ void schedule_map(Kernel *k, Axes axes, const Scalar *place, const Scalar *value
     const Expr *part = kernel_variable(k, "part");
     axes_append(g, &outer, part, expr_simplify(a, expr_ceil_div(a, extent, stretch)));
 
-    const Expr *positions = expr_mul(a, expr_min(a, extent, stretch), shape_count(g, &inner.extents));
-    let_axes(k, &outer,
-             begin_tasks(k, shape_count(g, &outer.extents), expr_mul(a, positions, scalar_work(g, value))));
+    const Expr *positions = expr_mul(a, expr_min(a, extent, stretch), axes_count(g, &inner));
+    let_axes(k, &outer, begin_tasks(k, axes_count(g, &outer), expr_mul(a, positions, scalar_work(g, value))));
     const Expr *from = expr_mul(a, part, stretch), *to = expr_min(a, expr_add(a, from, stretch), extent);
     if (!inner.variables.rank) return store_along(k, variable, from, to, place, value);
     begin_loop(k, variable, from, to);

@@ -26,8 +26,7 @@ static Buffer *locate_left(Kernel *k, const Matmul *matmul, const Runs *runs, Ra
     Arith *a = g->arith;
     const Expr *zero = expr_int(a, 0);
     if (run_offsets) {
-        const Expr *run =
-            begin_loop(k, kernel_variable(k, "run"), zero, shape_count(g, &runs->between.extents));
+        const Expr *run = begin_loop(k, kernel_variable(k, "run"), zero, axes_count(g, &runs->between));
         store(k, element(k, run_offsets, run),
               scalar_at_offset(g, scalar_index(g, runs->offset), &runs->between, run));
         end(k);
@@ -46,7 +45,7 @@ static const Expr *right_stride(Kernel *k, const Matmul *matmul, const Axes *alo
     Graph *g = k->g;
     Axes axes = axes_join(g, axes_join(g, matmul->batch, &matmul->columns), &matmul->depth);
     const Expr *place = kernel_variable(k, "place");
-    axes_append(g, &axes, place, shape_count(g, &along->extents));
+    axes_append(g, &axes, place, axes_count(g, along));
     FactScope scope = enter_ranges(g, axes.variables.at, &axes.extents);
     const Scalar *flat =
         kernel_flatten(kernel_new(g, NULL), scalar_at_offset(g, matmul->right, along, place));
@@ -84,7 +83,7 @@ static void copy_panel(Kernel *k, const Matmul *matmul, const Panels *panels, co
                        const Expr *stride, PanelProduct *product) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *zero = expr_int(a, 0), *depth = shape_count(g, &matmul->depth.extents),
+    const Expr *zero = expr_int(a, 0), *depth = axes_count(g, &matmul->depth),
                *place = kernel_variable(k, "place");
     Buffer *copy = kernel_scratch(k, "copy", matmul->right->type, panels->size);
     const Scalar *target = element(k, copy, grid_offset(a, place, panels->width, task->lane));
@@ -110,10 +109,10 @@ static void copy_panel(Kernel *k, const Matmul *matmul, const Panels *panels, co
 static Split split_rows(Kernel *k, const Matmul *matmul, const Panels *panels) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *rows = shape_count(g, &matmul->rows.extents);
+    const Expr *rows = axes_count(g, &matmul->rows);
     if (panels->packed || expr_bounds(a, rows).high <= FEWEST_ROWS_FOR_COPY)
         return split_evenly(a, rows, BLOCK_ROWS, TILE_ROWS);
-    const Expr *others = expr_mul(a, shape_count(g, &matmul->batch.extents), panels->count);
+    const Expr *others = expr_mul(a, axes_count(g, &matmul->batch), panels->count);
     const Expr *wanted = expr_ceil_div(a, expr_scale(a, thread_count(g), TASKS_PER_THREAD),
                                        expr_max(a, others, expr_int(a, 1)));
     const Expr *parts =
@@ -163,7 +162,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
     if (crossing.table) cut_for_crossing(k, &crossing, &tiling);
 
     const Scalar *result = kernel_result(k, value);
-    const Expr *zero = expr_int(a, 0), *run_count = shape_count(g, &runs.between.extents);
+    const Expr *zero = expr_int(a, 0), *run_count = axes_count(g, &runs.between);
     Buffer *row_offsets = kernel_scratch(k, "row_offsets", TYPE_I64, expr_int(a, tiling.blocks.most));
     Buffer *run_offsets =
         expr_is(run_count, 1) ? NULL : kernel_scratch(k, "run_offsets", TYPE_I64, run_count);
@@ -177,7 +176,7 @@ void schedule_matmul(Kernel *k, Value *value, Matmul matmul) {
                             rows,
                             run_offsets,
                             run_count,
-                            shape_count(g, &runs.within.extents),
+                            axes_count(g, &runs.within),
                             .sums = element(k, sums, zero),
                             right.width,
                             right.width,

@@ -19,7 +19,7 @@ int64_t panel_width(const Expr *columns) {
 // With so few rows each panel is a whole task, and an odd one would leave a thread waiting.
 static int64_t shared_out_width(Graph *g, const Matmul *matmul, const Expr *columns) {
     int64_t width = panel_width(columns), narrower = width - WIDEST_LANES;
-    bool one_tile = expr_bounds(g->arith, shape_count(g, &matmul->rows.extents)).high <= TILE_ROWS;
+    bool one_tile = expr_bounds(g->arith, axes_count(g, &matmul->rows)).high <= TILE_ROWS;
     bool evens_out = expr_is_constant(columns) && width == PANEL_WIDTH && columns->constant % (2 * width) &&
                      columns->constant % (2 * narrower) == 0;
     return one_tile && evens_out ? narrower : width;
@@ -27,10 +27,10 @@ static int64_t shared_out_width(Graph *g, const Matmul *matmul, const Expr *colu
 
 Panels plan_panels(Graph *g, const Matmul *matmul) {
     Arith *a = g->arith;
-    Panels panels = {.columns = shape_count(g, &matmul->columns.extents)};
+    Panels panels = {.columns = axes_count(g, &matmul->columns)};
     panels.width = expr_int(a, shared_out_width(g, matmul, panels.columns));
     panels.count = expr_ceil_div(a, panels.columns, panels.width);
-    panels.size = expr_mul(a, shape_count(g, &matmul->depth.extents), panels.width);
+    panels.size = expr_mul(a, axes_count(g, &matmul->depth), panels.width);
     return panels;
 }
 
@@ -44,7 +44,7 @@ Panels pack_with_members(Kernel *k, const Matmul *matmul, const Axes *members) {
     Graph *g = k->g;
     Arith *a = g->arith;
     Panels panels = plan_panels(g, matmul);
-    panels.size = expr_mul(a, panels.size, shape_count(g, &members->extents));
+    panels.size = expr_mul(a, panels.size, axes_count(g, members));
 
     const Expr *panel = kernel_variable(k, "panel"), *lane = kernel_variable(k, "lane");
     Axes axes = matmul->batch;
@@ -68,7 +68,7 @@ Panels pack_words(Kernel *k, Matmul matmul, const Runs *runs) {
     Arith *a = g->arith;
     const Expr *word = kernel_variable(k, "word"), *member = kernel_variable(k, "member");
     const Expr *group = expr_int(a, 4 / TYPES[matmul.right->type].bytes);
-    const Expr *length = shape_count(g, &runs->within.extents), *place = grid_offset(a, word, group, member);
+    const Expr *length = axes_count(g, &runs->within), *place = grid_offset(a, word, group, member);
     matmul.right = scalar_select(g, scalar_condition(g, expr_lt(a, place, length)),
                                  scalar_at_offset(g, matmul.right, &runs->within, place),
                                  scalar_of(g, matmul.right->type, 0));
@@ -101,7 +101,7 @@ Range begin_panel_tasks(Kernel *k, const Tiling *tiling) {
     axes_append(g, &tasks, block, tiling->blocks.count);
     axes_append(g, &tasks, kernel_variable(k, expr_is(tiling->span, 1) ? "panel" : "span"),
                 tiling->span_count);
-    let_axes(k, &tasks, begin_tasks(k, shape_count(g, &tasks.extents), work));
+    let_axes(k, &tasks, begin_tasks(k, axes_count(g, &tasks), work));
     return let_part(k, "row", &tiling->blocks, block);
 }
 

@@ -46,9 +46,8 @@ static void count_work(Kernel *k, const Group *group) {
         if (reduction) terms = expr_mul(a, terms, shape_count(g, reduction->extents));
         Attention form;
         if (match_attention(g, *stage, &form))
-            products =
-                expr_add(a, terms,
-                         expr_mul(a, form.depth, expr_div(a, terms, shape_count(g, &form.channels.extents))));
+            products = expr_add(a, terms,
+                                expr_mul(a, form.depth, expr_div(a, terms, axes_count(g, &form.channels))));
         else if (reduction && scalar_is_call(reduction->args[0], FN_MUL))
             products = terms;
         k->operations = expr_add(a, k->operations, expr_scale(a, products, 2));

@@ -34,7 +34,7 @@ static Strip begin_strips(Kernel *k, Axes tasks, Axes lanes, Split strips, const
     Shape part = lanes.extents;
     if (last >= 0) part.at[last] = expr_ceil_div(a, strips.size, expr_int(a, FEW_LANES));
     let_axes(k, &tasks,
-             begin_tasks(k, shape_count(g, &tasks.extents),
+             begin_tasks(k, axes_count(g, &tasks),
                          expr_scale(a, expr_mul(a, steps, shape_count(g, &part)), SERIAL_WORK)));
     return (Strip){lanes, let_part(k, "lane", &strips, strip), strips.size};
 }
@@ -52,7 +52,7 @@ static const Scalar *strip_scratch(Kernel *k, const Strip *strip, const char *na
         own.variables.at[last] = expr_sub(g->arith, own.variables.at[last], strip->own.first);
         own.extents.at[last] = strip->width;
     }
-    return element(k, kernel_scratch(k, name, type, shape_count(g, &own.extents)),
+    return element(k, kernel_scratch(k, name, type, axes_count(g, &own)),
                    flatten(g, &own.variables, &own.extents));
 }
 
@@ -66,7 +66,7 @@ static void scan_rows(Kernel *k, Value *scan, Value *stored, const Axes *rows) {
     Graph *g = k->g;
     Arith *a = g->arith;
     const Expr *step = g->axes[scan->axis], *steps = scan->shape.at[scan->axis], *one = expr_int(a, 1);
-    const Expr *count = shape_count(g, &rows->extents), *together = expr_int(a, ROWS_TOGETHER);
+    const Expr *count = axes_count(g, rows), *together = expr_int(a, ROWS_TOGETHER);
     const Scalar *result = kernel_result(k, stored);
     Buffer *scratch = kernel_scratch(k, "totals", scan->type, together);
     const Expr *task = begin_tasks(k, expr_mul(a, expr_ceil_div(a, count, together), expr_min(a, steps, one)),
@@ -125,7 +125,7 @@ void schedule_sort(Kernel *k, Value *sort) {
     const Scalar *result = scalar_substitute(g, kernel_result(k, sort), &g->axes[last], &(Shape){1, {zero}});
     Buffer *keys = kernel_scratch(k, "keys", TYPE_U64, length);
     Buffer *spare = kernel_scratch(k, "spare", TYPE_U64, expr_scale(a, length, 3));
-    let_axes(k, &rows, begin_tasks(k, shape_count(g, &rows.extents), expr_scale(a, length, SORT_WORK)));
+    let_axes(k, &rows, begin_tasks(k, axes_count(g, &rows), expr_scale(a, length, SORT_WORK)));
 
     store_sort_key(k, element(k, keys, begin_loop(k, g->axes[last], zero, length)), sort);
     end(k);
@@ -155,8 +155,7 @@ static int chosen_axis(const Value *scatter, const Axes *lanes) {
 static void begin_wanted_steps(Kernel *k, const Axes *ordered, const Scalar *wanted) {
     Graph *g = k->g;
     Arith *a = g->arith;
-    const Expr *zero = expr_int(a, 0), *size = expr_int(a, SIFTED_STEPS),
-               *steps = shape_count(g, &ordered->extents);
+    const Expr *zero = expr_int(a, 0), *size = expr_int(a, SIFTED_STEPS), *steps = axes_count(g, ordered);
     Buffer *kept = kernel_scratch(k, "kept", TYPE_I64, size);
     const Scalar *count = element(k, kernel_scratch(k, "count", TYPE_I64, expr_int(a, 1)), zero);
     const Expr *first =
@@ -180,12 +179,11 @@ static Strip begin_own_updates(Kernel *k, const Value *scatter, int axis, Axes t
     Graph *g = k->g;
     Arith *a = g->arith;
     Split strips = strips_of(g, &lanes, scatter->type, PREFETCHED_BYTES);
-    const Expr *others = expr_mul(a, shape_count(g, &tasks.extents), strips.count);
+    const Expr *others = expr_mul(a, axes_count(g, &tasks), strips.count);
     const Expr *owner = kernel_variable(k, "owner"),
                *owners = expr_ceil_div(a, thread_count(g), expr_max(a, others, expr_int(a, 1)));
     axes_append(g, &tasks, owner, owners);
-    Strip strip =
-        begin_strips(k, tasks, lanes, strips, expr_ceil_div(a, shape_count(g, &ordered->extents), owners));
+    Strip strip = begin_strips(k, tasks, lanes, strips, expr_ceil_div(a, axes_count(g, ordered), owners));
 
     const Expr *share = let(k, "share", expr_ceil_div(a, scatter->shape.at[axis], owners), expr_int(a, 0),
                             expr_int(a, MAX_SIZE + 1));
@@ -200,8 +198,8 @@ static Strip begin_own_updates(Kernel *k, const Value *scatter, int axis, Axes t
 
 static Strip begin_all_updates(Kernel *k, const Value *scatter, Axes tasks, const Axes *ordered, Axes lanes) {
     Graph *g = k->g;
-    Strip strip = begin_strips(k, tasks, lanes, strips_of(g, &lanes, scatter->type, LINE_PAIR),
-                               shape_count(g, &ordered->extents));
+    Strip strip =
+        begin_strips(k, tasks, lanes, strips_of(g, &lanes, scatter->type, LINE_PAIR), axes_count(g, ordered));
     begin_loops(k, ordered);
     return strip;
 }

@@ -4,6 +4,7 @@
 //
 // for the (m + 2)^2 inputs d around it, and summing the middle product over channels is one matmul for each
 // of those points. That takes 2.25 times fewer multiplies for m = 2, and 4 times fewer for m = 4.
+#include "ir/convolution.h"
 #include "ir/transform.h"
 #include "kernels/kernels.h"
 #include "loops/strides.h"
@@ -85,45 +86,22 @@ static void transform_square(const Winograd *w, Transform *transform, const Scal
     }
 }
 
-// Whether `tap` is only ever added to one of the rows' axes, which then goes into the image's.
-static bool find_window(Graph *g, const Matmul *matmul, const Expr *tap, Axes *image) {
-    for (int k = 0; k < matmul->rows.variables.rank; k++) {
-        const Expr *axis = matmul->rows.variables.at[k];
-        int sums = 0, others = 0;
-        for (int dimension = 0; dimension < matmul->left->count; dimension++) {
-            const Scalar *index = matmul->left->args[dimension];
-            bool sum = index->index == expr_add(g->arith, axis, tap);
-            sums += sum;
-            others += !sum && (scalar_mentions(index, axis) || scalar_mentions(index, tap));
-        }
-        if (sums != 1 || others) continue;
-        axes_append(g, image, axis, matmul->rows.extents.at[k]);
-        return true;
-    }
-    return false;
-}
-
 static bool match_winograd(Graph *g, const Matmul *matmul, Winograd *w) {
     Arith *a = g->arith;
-    *w = (Winograd){g};
-    if (matmul->left->kind != SCALAR_LOAD || matmul->batch.variables.rank ||
-        matmul->depth.variables.rank != 3 || !reads_only_constants(g, matmul->right) ||
-        shape_static_count(&matmul->columns.extents) < FEWEST_CHANNELS)
+    Convolution c;
+    if (matmul->left->kind != SCALAR_LOAD || !reads_only_constants(g, matmul->right) ||
+        shape_static_count(&matmul->columns.extents) < FEWEST_CHANNELS || !match_convolution(g, matmul, &c) ||
+        !is_three_by_three(g, &c) || c.channels.variables.rank != 1 ||
+        shape_static_count(&c.channels.extents) < FEWEST_CHANNELS)
         return false;
-    for (int k = 0; k < 3; k++) {
-        const Expr *variable = matmul->depth.variables.at[k], *extent = matmul->depth.extents.at[k];
-        if (expr_is(extent, TAPS) && w->image.variables.rank < 2 &&
-            find_window(g, matmul, variable, &w->image))
-            w->tap[w->image.variables.rank - 1] = variable;
-        else
-            w->channel = variable, w->channels = extent;
-    }
-    if (w->image.variables.rank != 2 || !w->channel || !expr_is_constant(w->channels) ||
-        w->channels->constant < FEWEST_CHANNELS)
-        return false;
+    *w = (Winograd){g,
+                    .channel = c.channels.variables.at[0],
+                    c.channels.extents.at[0],
+                    {c.windows[0].taps.variables.at[0], c.windows[1].taps.variables.at[0]},
+                    axes_join(g, c.windows[0].outputs, &c.windows[1].outputs)};
 
     // Larger tiles also make the weights larger, and a small image has too few to repay reading those.
-    int64_t area = expr_bounds(a, shape_count(g, &w->image.extents)).high;
+    int64_t area = expr_bounds(a, axes_count(g, &w->image)).high;
     w->side = area >= 144 ? 4 : 2;
     w->points = w->side + TAPS - 1;
     w->tiles = matmul->rows;
@@ -172,7 +150,7 @@ static Value *add_input_transform(Plan *plan, const Winograd *w, const Matmul *m
     // The padding keeps the points of a tile out of one another's cache sets, and has room for what a
     // prepared row ends with.
     const Expr *zero = expr_int(a, 0), *stride = expr_offset(a, w->channels, WIDEST_LANES);
-    Shape shape = {3, {shape_count(g, &w->tiles.extents), expr_int(a, count), stride}};
+    Shape shape = {3, {axes_count(g, &w->tiles), expr_int(a, count), stride}};
     Value *transformed = plain_tensor(g, TYPE_F32, shape);
     const Scalar *input = scalar_substitute(g, scalar_cast(g, TYPE_F32, input_element(plan, w, matmul)),
                                             w->tap, &(Shape){2, {zero, zero}});
@@ -265,8 +243,7 @@ bool schedule_winograd(Plan *plan, Kernel *k, Value *value, const Matmul *matmul
     Winograd w;
     if (!match_winograd(g, matmul, &w)) return false;
     Panels right = pack_weights(k, &w, *matmul);
-    Crossing crossing =
-        plan_crossing(g, shape_count(g, &w.tiles.extents), &right, (int64_t)w.points * w.points);
+    Crossing crossing = plan_crossing(g, axes_count(g, &w.tiles), &right, (int64_t)w.points * w.points);
     Value *transformed = add_input_transform(plan, &w, matmul, &crossing);
     int64_t block_tiles =
         shape_static_count(&right.packed->shape) > CACHED_WEIGHTS ? LARGE_BLOCK_TILES : SMALL_BLOCK_TILES;

@@ -28,7 +28,7 @@ static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *gri
     Graph *g = k->g;
     Arith *a = g->arith;
     const Scalar *result = enter_sequence(k, value, &form);
-    const Expr *first = scalar_expr(g, grid->first_row.value), *count = shape_count(g, &form.queries.extents);
+    const Expr *first = scalar_expr(g, grid->first_row.value), *count = axes_count(g, &form.queries);
     if (form.row) begin_if(k, scalar_condition(g, expr_lt(a, first, count)));
     const Expr *seen =
         let_seen_keys(k, &form, first, expr_min(a, expr_sub(a, count, first), expr_int(a, tile->queries)));
@@ -54,9 +54,8 @@ static void attend_tile(Kernel *k, Value *value, Attention form, const Grid *gri
 void add_attention(Plan *plan, Value *value, const Attention *attention) {
     Graph *g = plan->g;
     Arith *a = g->arith;
-    int channels = expr_bounds(a, shape_count(g, &attention->channels.extents)).high > FEW_CHANNELS
-                       ? MANY_CHANNELS
-                       : FEW_CHANNELS;
+    int channels = expr_bounds(a, axes_count(g, &attention->channels)).high > FEW_CHANNELS ? MANY_CHANNELS
+                                                                                           : FEW_CHANNELS;
     const Expr *open = expr_int(a, 1);
     for (const AttentionTile *tile = TILES; tile < TILES + COUNT_OF(TILES); tile++) {
         Kernel *k = device_kernel(g, tile->name, NULL);

@@ -20,12 +20,12 @@ Kernel *device_kernel(Graph *g, const char *name, const Expr *condition) {
 }
 
 void begin_blocks(Kernel *k, const Axes *axes) {
-    let_axes(k, axes, begin_tasks(k, shape_count(k->g, &axes->extents), expr_int(k->g->arith, 1)));
+    let_axes(k, axes, begin_tasks(k, axes_count(k->g, axes), expr_int(k->g->arith, 1)));
 }
 
 void begin_threads(Kernel *k, const Axes *axes) {
     Arith *a = k->g->arith;
-    const Expr *count = shape_count(k->g, &axes->extents), *threads = expr_int(a, k->threads);
+    const Expr *count = axes_count(k->g, axes), *threads = expr_int(a, k->threads);
     const Expr *first = expr_mul(a, begin_tasks(k, expr_ceil_div(a, count, threads), threads), threads);
     let_axes(k, axes,
              begin_vector_loop(k, kernel_variable(k, "position"), first,
@@ -52,12 +52,12 @@ static bool reduces_together(Graph *g, const Scalar *value, const Axes *axes) {
 
 static bool waits_for_memory(Graph *g, const Scalar *value, const Axes *axes) {
     return !value->reduces && scalar_work(g, value)->constant <= LIGHT_WORK &&
-           expr_bounds(g->arith, shape_count(g, &axes->extents)).high >= MANY_ELEMENTS;
+           expr_bounds(g->arith, axes_count(g, axes)).high >= MANY_ELEMENTS;
 }
 
 static void store_several(Kernel *k, const Axes *axes, const Scalar *place, const Scalar *value) {
     Arith *a = k->g->arith;
-    const Expr *count = shape_count(k->g, &axes->extents), *position = kernel_variable(k, "position");
+    const Expr *count = axes_count(k->g, axes), *position = kernel_variable(k, "position");
     const Expr *share = expr_int(a, (int64_t)ELEMENTS_AT_ONCE * BLOCK_THREADS);
     const Expr *first = expr_mul(a, begin_tasks(k, expr_ceil_div(a, count, share), share), share);
     begin_function(k, "element", one_axis_of(position, count), NULL);
@@ -97,7 +97,7 @@ static void store_stage(Kernel *k, Axes axes, const Scalar *place, const Scalar 
     if (spread)
         let_axes(k, &axes,
                  begin_vector_loop(k, kernel_variable(k, "position"), expr_int(k->g->arith, 0),
-                                   shape_count(k->g, &axes.extents)));
+                                   axes_count(k->g, &axes)));
     store(k, scalars[0], scalars[1]);
     if (spread) end(k);
     emit_call(k, NULL, "barrier", 0, NULL);
@@ -136,7 +136,7 @@ void add_check(Plan *plan, Value *check, Value *report) {
     Axes axes = domain_axes(g, check);
     kernel_result(k, report);
     Buffer *records = kernel_parameter(k, report);
-    const Expr *count = shape_count(g, &axes.extents), *one = expr_int(a, 1);
+    const Expr *count = axes_count(g, &axes), *one = expr_int(a, 1);
     const Expr *blocks =
         expr_min(a, expr_ceil_div(a, count, expr_int(a, CHECKS_PER_BLOCK)), expr_int(a, MOST_CHECK_BLOCKS));
     const Expr *block = begin_tasks(k, blocks, one),

@@ -30,8 +30,7 @@ static Value *pack_right(Graph *g, const Matmul *matmul, const Runs *runs) {
     Arith *a = g->arith;
     const Expr *group = expr_variable(a, "$group"), *step = expr_variable(a, "$step");
     const Expr *member = expr_variable(a, "$member"), *lane = expr_variable(a, "$lane");
-    const Expr *columns = shape_count(g, &matmul->columns.extents),
-               *length = shape_count(g, &runs->within.extents);
+    const Expr *columns = axes_count(g, &matmul->columns), *length = axes_count(g, &runs->within);
     const Expr *width = expr_int(a, GROUP), *depth = expr_int(a, STEP_DEPTH);
     Axes axes = matmul->batch;
     axes_append(g, &axes, group, expr_ceil_div(a, columns, width));
@@ -81,7 +80,7 @@ static const Scalar *first_of_row(Graph *g, const Matmul *matmul) {
 }
 
 static bool is_aligned(Graph *g, const Matmul *matmul, const Runs *runs) {
-    return is_multiple_of_four(g, scalar_index(g, shape_count(g, &runs->within.extents))) &&
+    return is_multiple_of_four(g, scalar_index(g, axes_count(g, &runs->within))) &&
            is_multiple_of_four(g, scalar_index(g, runs->offset)) &&
            is_multiple_of_four(g, kernel_flatten(kernel_new(g, NULL), first_of_row(g, matmul))->args[0]);
 }
@@ -93,12 +92,12 @@ static void multiply_tile(Kernel *k, Value *value, const Operands *operands, con
     const Runs *runs = &operands->runs;
     Flat row = {kernel_variable(k, "row"), &matmul->rows},
          column = {kernel_variable(k, "column"), &matmul->columns};
-    const Expr *run = kernel_variable(k, "run"), *run_count = shape_count(g, &runs->between.extents);
+    const Expr *run = kernel_variable(k, "run"), *run_count = axes_count(g, &runs->between);
     const Scalar *result = kernel_result(k, value);
     Buffer *left = kernel_parameter(k, matmul->left->source);
     left->aligned = operands->aligned;
 
-    begin_function(k, "row_offset", one_axis_of(row.variable, shape_count(g, &matmul->rows.extents)), NULL);
+    begin_function(k, "row_offset", one_axis_of(row.variable, axes_count(g, &matmul->rows)), NULL);
     Argument row_offset = end_function(
         k, kernel_flatten(k, scalar_at_offset(g, first_of_row(g, matmul), row.axes, row.variable))->args[0]);
     begin_function(k, "run_offset", one_axis_of(run, run_count), NULL);
@@ -114,7 +113,7 @@ static void multiply_tile(Kernel *k, Value *value, const Operands *operands, con
     call(k, NULL, formatted(g, "multiply_tile<%s, %s>", k->family, operands->aligned ? "true" : "false"),
          grid->first_row, grid->rows, grid->first_column, grid->columns,
          address_argument(k, left, expr_int(a, 0)), row_offset, run_offset, number_argument(k, run_count),
-         number_argument(k, shape_count(g, &runs->within.extents)),
+         number_argument(k, axes_count(g, &runs->within)),
          address_argument(k, kernel_parameter(k, operands->packed),
                           flatten(g, &first, &operands->packed->shape)),
          finish, put);

@@ -76,19 +76,13 @@ static Type values_of(const Matmul *matmul) {
     return is_widened(matmul->left, TYPE_F16) && is_widened(matmul->right, TYPE_F16) ? TYPE_F16 : TYPE_F32;
 }
 
-static bool suits_winograd(Graph *g, const Window *window) {
-    return expr_is(axes_count(g, &window->taps), 3) && window->stride == 1 && window->dilation == 1;
-}
-
 // NULL if no library is faster. `convolution` is NULL for a plain matmul.
 static const Choice *choose(Graph *g, const Matmul *matmul, const Convolution *convolution) {
     Type values = values_of(matmul);
     if (!is_narrow(matmul) && matmul->sum->type != TYPE_F32 && matmul->sum->type != TYPE_F64) return NULL;
     // Tiles multiply such weights in half the time.
     if (values == TYPE_F32 && is_widened(matmul->right, TYPE_BF16)) return NULL;
-    if (values == TYPE_F32 && convolution &&
-        !(suits_winograd(g, &convolution->windows[0]) && suits_winograd(g, &convolution->windows[1])))
-        return NULL;
+    if (values == TYPE_F32 && convolution && !is_three_by_three(g, convolution)) return NULL;
     for (const Choice *choice = CHOICES; choice < CHOICES + COUNT_OF(CHOICES); choice++)
         if (choice->values == values && (choice->number >= PLIANT_CONVOLUTION_TF32) == (convolution != NULL))
             return choice;

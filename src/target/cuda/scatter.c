@@ -52,11 +52,11 @@ static Scatter analyze(Plan *plan, Value *scatter) {
     }
     // The position may rely on the slice not being empty.
     const Expr *any =
-        expr_simplify(g->arith, expr_min(g->arith, shape_count(g, &s.slice.extents), expr_int(g->arith, 1)));
+        expr_simplify(g->arith, expr_min(g->arith, axes_count(g, &s.slice), expr_int(g->arith, 1)));
     if (s.updates.extents.rank) s.updates.extents.at[0] = expr_mul(g->arith, s.updates.extents.at[0], any);
-    s.count = shape_count(g, &s.updates.extents);
-    s.columns = shape_count(g, &s.slice.extents);
-    s.places = shape_count(g, &s.targets.extents);
+    s.count = axes_count(g, &s.updates);
+    s.columns = axes_count(g, &s.slice);
+    s.places = axes_count(g, &s.targets);
     s.target = scalar_select(g, scatter->extra.items[0], s.target, scalar_index(g, s.places));
     return s;
 }
@@ -213,7 +213,7 @@ static Sorted sort_updates(const Scatter *s) {
                     .body = packed_key(g, target, g->axes[1]),
                     .stored = true};
     Value *keys = graph_build(g, fields);
-    if (!map_get(&s->plan->storage, keys))
+    if (!storage_of(s->plan, keys))
         limit_to_packed(add_map(s->plan, "scatter_keys", domain_axes(g, keys), keys, keys->body),
                         expr_max(g->arith, s->count, s->places));
     return sort_rows(s->plan, keys, s->places, PACKED_BITS);
@@ -253,7 +253,7 @@ static void combine_updates(const Scatter *s) {
 
 void add_scatter(Plan *plan, Value *scatter) {
     Scatter s = analyze(plan, scatter);
-    if (!map_get(&plan->storage, scatter)) copy_base(plan, scatter); // a state's base is there already
+    if (!storage_of(plan, scatter)) copy_base(plan, scatter); // a state's base is there already
     if (!s.updates.variables.rank || updates_are_distinct(plan->g, scatter))
         store_updates(&s, NULL);
     else if (scatter->combine)
