@@ -50,11 +50,13 @@ def libraries_of(cuda, command, tmp_path):
                 assert ours.shape == theirs.shape and relative_error(ours, theirs.astype("f8")) < 2e-5
             else:
                 np.testing.assert_array_equal(ours, theirs, strict=True)
-        model.save(tmp_path / "model.pliant")
+        (tmp_path / "model").write_bytes(source if isinstance(source, bytes) else source.SerializeToString())
         for name, value in feed.items():
             np.save(tmp_path / f"{name}.npy", value)
-        files = [f"{name}={name}.npy" for name in feed]
-        report = command("bench", "model.pliant", *files, "--seconds", "0", "--json", cwd=tmp_path).stdout
+        words = [f"{name}={name}.npy" for name in feed] + [f"--{key}={word}" for key, word in options.items()]
+        report = command(
+            "bench", "model", *words, "--target=cuda", "--seconds=0", "--json", cwd=tmp_path
+        ).stdout
         return {step["kernel"] for step in json.loads(report)["steps"] if step["ms"]} & {"cuBLASLt", "cuDNN"}
 
     return run

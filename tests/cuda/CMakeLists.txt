@@ -24,7 +24,7 @@ set_source_files_properties(nvrtc.c PROPERTIES OBJECT_DEPENDS
 foreach(name test_device test_stand_in)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} pliant_compiler cmocka)
-  add_dependencies(${name} stand_in_cuda stand_in_nvrtc)
+  add_dependencies(${name} stand_in_cuda stand_in_nvrtc stand_in_cublasLt stand_in_cudnn)
   add_test(${name} ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in)
 endforeach()

@@ -4,5 +4,6 @@
 #include <stdint.h>
 
 typedef struct {
-    int64_t allocations, live_allocations, waits, direct_launches, instantiations, node_updates;
+    int64_t allocations, live_allocations, waits, direct_launches, instantiations, node_updates,
+        library_calls;
 } Counts;

@@ -189,5 +189,6 @@ int cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cons
     Matmul matmul = {
         {*a_layout, (void *)a}, {*b_layout, (void *)b}, {*d_layout, d}, workspace, workspace_bytes};
     stream_add(stream, run_matmul, &matmul, sizeof matmul);
+    stand_in_counts.library_calls++;
     return 0;
 }

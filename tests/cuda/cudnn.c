@@ -178,5 +178,6 @@ int cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha, cudnnTensor
         return BAD_PARAMETER;
     Convolution work = {input->is, filter->is, output->is, *convolution, x, w, y, workspace, workspace_bytes};
     stream_add(handle->stream, run_convolution, &work, sizeof work);
+    stand_in_counts.library_calls++;
     return 0;
 }

@@ -242,6 +242,10 @@ static void extends_a_state_where_it_lies(void **state) {
     Compiled grower = compile_with(GROWER, (const char *[]){"longer=past", NULL});
     pliant_context *context = pliant_context_new(grower.model);
     uint32_t *numbers = device_counting_from(0, ROWS * STEPS), row[STEPS];
+    // This leaves the output a block on the host, which must not be lost when a later output is taken.
+    DLTensor none = {NULL, {kDLCPU}, 2, U32, (int64_t[]){ROWS, 0}},
+             first = {(uint32_t[ROWS]){0}, {kDLCPU}, 1, U32, none.shape};
+    assert_int_equal(pliant_run(context, (const DLTensor *[]){&none, &first}, 2), PLIANT_OK);
     const DLTensor *past = &(DLTensor){NULL, {kDLCUDA}, 2, U32, (int64_t[]){ROWS, 0}};
     int moves = 0;
     for (int64_t step = 0; step < STEPS; step++) {
@@ -251,7 +255,9 @@ static void extends_a_state_where_it_lies(void **state) {
         past = pliant_context_get_output(context, 0);
     }
     assert_int_equal(moves, 2);
+    size_t memory = pliant_context_get_memory(context);
     DLManagedTensorVersioned *kept = pliant_context_take_output(context, 0);
+    assert_int_equal(pliant_context_get_memory(context), memory);
     pliant_context_free(context);
     free_compiled(grower);
     for (int64_t i = 0; i < ROWS; i++) {
@@ -370,6 +376,31 @@ static void times_each_step(void **state) {
     pliant_context_free(context);
 }
 
+static void keeps_the_libraries_on_its_stream(void **state) {
+    (void)state;
+    enum { ROWS = 1100, WIDTH = 64, TAPS = 3 };
+    Compiled layers =
+        compile("input x: f64[n, 64]  input w: f64[3, 64, 64]\n"
+                "h[i < n, j < 64] = sum(r < 64: x[i, r] * w[0, r, j])\n"
+                "y[i < n - 2, j < 64] = sum(t < 3, r < 64: h[i + t, r] * w[t, r, j])  output y");
+    static double ones[ROWS * WIDTH];
+    for (int i = 0; i < ROWS * WIDTH; i++) ones[i] = 1;
+    DLTensor x = {ones, {kDLCPU}, 2, {kDLFloat, 64, 1}, (int64_t[]){ROWS, WIDTH}};
+    DLTensor w = {ones, {kDLCPU}, 3, x.dtype, (int64_t[]){TAPS, WIDTH, WIDTH}};
+    pliant_context *context = pliant_context_new(layers.model);
+    int64_t calls = counts ? counts->library_calls : 0;
+    for (int k = 0; k < 2; k++) {
+        pliant_context_set_stream(context, streams[k]);
+        assert_int_equal(pliant_run(context, (const DLTensor *[]){&x, &w}, 2), PLIANT_OK);
+        const double *y = pliant_context_get_output(context, 0)->data;
+        for (int i = 0; i < (ROWS - 2) * WIDTH; i++) assert_true(y[i] == TAPS * WIDTH * WIDTH);
+        pliant_context_trim(context);
+    }
+    if (counts) assert_int_equal(counts->library_calls, calls + 4);
+    pliant_context_free(context);
+    free_compiled(layers);
+}
+
 static void *run_many(void *model) {
     pliant_context *context = pliant_context_new(model);
     bool right = true;
@@ -411,6 +442,7 @@ int main(void) {
         cmocka_unit_test(keeps_to_its_memory_limit),
         cmocka_unit_test(refuses_other_devices_and_can_be_cancelled),
         cmocka_unit_test(times_each_step),
+        cmocka_unit_test(keeps_the_libraries_on_its_stream),
         cmocka_unit_test(is_shared_by_threads_from_its_first_run),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
