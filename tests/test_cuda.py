@@ -202,6 +202,19 @@ def test_updates_that_cannot_meet_are_plain_stores(cuda, update, is_distinct):
     np.testing.assert_array_equal(pliant.compile(text, target="cuda")(x, u), pliant.compile(text)(x, u))
 
 
+def test_a_block_fits_its_row_at_run_time(cuda):
+    text = b"""input x: f32[m, n]
+        total[i < m] = sum(r < n: x[i, r])  part[i < m, j < n] = x[i, j] / total[i]
+        most[i < m] = max(r < n: x[m - 1 - i, r])  output part, most"""
+    assert pliant.compile(text, target="cuda", emit="source").count("THREADS = blockDim.x") == 2
+    model = pliant.compile(text, target="cuda")
+    for n in 1, 128, 129, 700, 256, 257, 513, 512:
+        x = np.random.default_rng(n).integers(1, 999, (4, n)).astype("f4")
+        part, most = model(x)
+        np.testing.assert_array_equal(part, x / x.sum(1, keepdims=True))
+        np.testing.assert_array_equal(most, x.max(1)[::-1])
+
+
 def test_a_state_on_the_host_crosses_whole(cuda):
     model, plain = pliant.compile(DECODER, target="cuda", state={"new_*": "past_*"}), pliant.compile(DECODER)
     cache = [tokens(0, 0)] * 2

@@ -137,7 +137,7 @@ static bool can_join(const Node *node, const Node *first) {
     const Kernel *kernel = node->step.kernel, *other = first->step.kernel;
     if (node->place >= 0 || !launches(node) || !kernel->family ||
         strcmp(kernel->family, other->family) != 0 || kernel->threads != other->threads ||
-        node->step.once != first->step.once)
+        kernel->used_threads != other->used_threads || node->step.once != first->step.once)
         return false;
     each (earlier, node->needs)
         if ((*earlier)->launched < 0) return false;

@@ -242,6 +242,7 @@ static void collect_from_statement(const Kernel *k, const Statement *s, Exprs *v
 Exprs kernel_variables(const Kernel *k) {
     Exprs variables = {0};
     if (k->condition) expr_collect_variables(k->g->arith, k->condition, &variables);
+    if (k->used_threads) expr_collect_variables(k->g->arith, k->used_threads, &variables);
     if (k->limit) expr_collect_variables(k->g->arith, k->limit, &variables);
     if (k->routine)
         each (size, k->routine->sizes) expr_collect_variables(k->g->arith, *size, &variables);

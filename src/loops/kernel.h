@@ -73,16 +73,17 @@ typedef struct {
     Buffers buffers;
     Vec(Definition) definitions; // that come before the tasks, on a CPU
     const Expr *task, *tasks;
-    const Expr *work;       // of one task, in additions
-    const Expr *operations; // for reports: the multiplies and adds of its products
-    const Expr *terms;      // for reports: a bound on how often it reads any one tensor
-    const Expr *condition;  // on sizes, if the kernel is one of several ways to do its work
-    int threads;            // that share a task, on a device
-    const Expr *limit;      // on sizes, if it cannot take them all
-    const char *past_limit; // the error then
-    const char *family;     // on a device, kernels with the same one may share a launch
-    Value *copied;          // if all that it does is to copy this tensor
-    const Routine *routine; // in place of statements
+    const Expr *work;         // of one task, in additions
+    const Expr *operations;   // for reports: the multiplies and adds of its products
+    const Expr *terms;        // for reports: a bound on how often it reads any one tensor
+    const Expr *condition;    // on sizes, if the kernel is one of several ways to do its work
+    int threads;              // that share a task, on a device
+    const Expr *used_threads; // if sizes decide that, and `threads` is only the most
+    const Expr *limit;        // on sizes, if it cannot take them all
+    const char *past_limit;   // the error then
+    const char *family;       // on a device, kernels with the same one may share a launch
+    Value *copied;            // if all that it does is to copy this tensor
+    const Routine *routine;   // in place of statements
     Statement *root, *open;
     Map buffers_by_value;
 } Kernel;

@@ -84,6 +84,7 @@ static Member print_member(Host *host, const Kernel *k) {
     Member member = {k};
     push(p, &member.parameters, (Parameter){"i64 ", "tasks", print_task_count(host, k)});
     p->depth = 2;
+    if (k->used_threads) line(p, "const int THREADS = blockDim.x;");
     each (buffer, k->buffers) add_buffer(host, p, &member, *buffer);
 
     declare(p, k->task);
@@ -184,9 +185,10 @@ void print_device_launch(Host *host, Kernels kernels) {
         each (parameter, member->parameters)
             text_printf(&words, "%s%s", count++ ? ", " : "", parameter->word);
     }
+    const char *threads = print_expr(p, first->used_threads ?: expr_int(p->g->arith, first->threads));
     line(p, "if (%s && services->launch_on_device(context, %d,", text_string(&tasks), host->steps.count);
-    line(p, "        (i64[]){%s}, %d, %s, %d)) return 1;", text_string(&words), count, text_string(&tasks),
-         first->threads);
+    line(p, "        (i64[]){%s}, %d, %s, %s)) return 1;", text_string(&words), count, text_string(&tasks),
+         threads);
     const char *origin = origin_string(p->g, first->origin);
     if (kernels.count > 1) origin = formatted(p, "%s and %d more", origin, kernels.count - 1);
     push(host, &host->steps, (Note){origin, share_kernel(host, first, print_kernel(p->g, &members))->name});

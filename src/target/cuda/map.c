@@ -32,11 +32,18 @@ void begin_threads(Kernel *k, const Axes *axes) {
                                expr_min(a, expr_add(a, first, threads), count)));
 }
 
-static int threads_for(Arith *a, const Expr *elements) {
-    int threads = WARP;
-    while (threads < BLOCK_THREADS && (int64_t)threads * ELEMENTS_AT_ONCE < expr_bounds(a, elements).high)
-        threads *= 2;
-    return threads;
+// Gives a block no more threads than so many elements keep busy, which for a short row saves its barriers.
+static void fit_block(Kernel *k, const Expr *elements) {
+    Arith *a = k->g->arith;
+    const Expr *threads = expr_int(a, BLOCK_THREADS);
+    for (int64_t fewer = BLOCK_THREADS / 2; fewer >= WARP; fewer /= 2)
+        threads = expr_select(a, expr_le(a, elements, expr_int(a, fewer * ELEMENTS_AT_ONCE)),
+                              expr_int(a, fewer), threads);
+    threads = expr_simplify(a, threads);
+    if (expr_is_constant(threads))
+        k->threads = (int)threads->constant;
+    else
+        k->used_threads = threads;
 }
 
 // Neighbouring threads should read neighbouring elements, whether those belong to one sum or to several.
@@ -79,7 +86,7 @@ Kernel *add_map(Plan *plan, const char *name, Axes axes, Value *tensor, const Sc
         store_several(k, &axes, scalars[0], scalars[1]);
     } else if (reduces_together(g, scalars[1], &axes)) {
         const Shape *extents = scalar_reduction(scalars[1])->extents;
-        k->threads = threads_for(g->arith, extents->at[extents->rank - 1]);
+        fit_block(k, extents->at[extents->rank - 1]);
         begin_blocks(k, &axes);
         store(k, scalars[0], scalars[1]);
     } else {
@@ -108,7 +115,7 @@ void add_rows(Plan *plan, const char *name, const Group *group) {
     Graph *g = plan->g;
     Kernel *k = device_kernel(g, name, NULL);
     int64_t room = MAX_SHARED_BYTES;
-    k->threads = WARP;
+    const Expr *longest = expr_int(g->arith, 0);
     k->family = NULL;
     each (entry, group->stages) {
         Value *stage = *entry;
@@ -121,9 +128,9 @@ void add_rows(Plan *plan, const char *name, const Group *group) {
             room -= count * TYPES[stage->type].bytes;
         }
         const Scalar *reduction = scalar_reduction(stage->body);
-        int threads = threads_for(g->arith, shape_count(g, reduction ? reduction->extents : &row));
-        if (threads > k->threads) k->threads = threads;
+        longest = expr_max(g->arith, longest, shape_count(g, reduction ? reduction->extents : &row));
     }
+    fit_block(k, longest);
     schedule_rows(k, group, store_stage);
     plan_add(plan, k);
 }
