@@ -1,5 +1,6 @@
 """Large products on cuBLASLt and cuDNN. Operands are small whole numbers, so most results are exact."""
 
+import itertools
 import json
 import re
 
@@ -101,6 +102,26 @@ TEXTS = {
 def test_a_large_matmul(libraries_of, name):
     text, sizes = TEXTS[name]
     assert libraries_of(text.encode(), text_feed(text, **sizes)) == {"cuBLASLt"}
+
+
+@pytest.mark.parametrize("name", ["padded", "batched, transposed and finished", "gathered", "bytes"])
+def test_an_offered_matmul_at_sizes_zero_and_one(cuda, name):
+    text, sizes = TEXTS[name]
+    model, oracle = pliant.compile(text.encode(), target="cuda"), pliant.compile(text.encode())
+    for chosen in itertools.product(*((size, 0, 1) for size in sizes.values())):
+        feed = text_feed(text, **dict(zip(sizes, chosen, strict=True)))
+        np.testing.assert_array_equal(model.run(feed)[0], oracle.run(feed)[0], strict=True)
+
+
+def test_an_offered_convolution_at_sizes_zero_and_one(cuda):
+    source = parse(
+        18, "(double[n, 16, h, w] x, double[24, 16, 3, 3] k) => (y) { y = Conv<pads=[1, 1, 1, 1]>(x, k) }"
+    )
+    source = frozen(source, {"k": numbers("double", (24, 16, 3, 3), 1)})
+    model, oracle = pliant.compile(source, target="cuda"), pliant.compile(source)
+    for n, h, w in (1, 40, 40), (0, 40, 40), (1, 1, 1), (1, 1, 1300), (1, 1300, 1), (1300, 1, 1):
+        x = numbers("double", (n, 16, h, w), 0)
+        np.testing.assert_array_equal(model(x), oracle(x), strict=True)
 
 
 def case(kind, x, w, node, libraries, *marks, **options):
